@@ -28,6 +28,10 @@ class Call(NamedTuple):
         """With `out=`, which may be the only one, as where Inductor draws its seeds."""
         return tensors_of([self.args, *self.kwargs.values()])
 
+    @property
+    def is_dense(self) -> bool:
+        return all(map(is_dense, self.tensors))
+
     def named(self) -> dict[str, Any]:
         """Every argument but the `out` ones, in the schema's order."""
         return {
@@ -82,7 +86,7 @@ def kernel_signature(name: str, args: Sequence[Any]) -> Signature:
 
 def operator_work(call: Call, output: Any, signature: Signature, *, halve_causal: bool = True) -> Work:
     # The dense formulas would overstate a sparse tensor's work.
-    all_dense = all(map(is_dense, tensors_of(call.args)))
+    all_dense = call.is_dense
     moved = formulas.moved_bytes(signature) if all_dense else None
     if users := registered(call.name):
         inputs = {name: value for name, value in call.kwargs.items() if name != "out"}

@@ -62,7 +62,7 @@ class Labeller(OperatorMode):
     def _key(self, call: Call) -> Hashable | None:
         users = registered(call.name)
         is_fixed = formulas.has_fixed_work(call.name) or (users is not None and not users.data_dependent)
-        if not is_fixed or not all(map(pytorch.is_dense, tensors_of(call.args))):
+        if not is_fixed or not call.is_dense:
             return None
         # An optimizer's step size changes every step, and its work does not.
         exact_floats = "_foreach_" not in call.name or "pow" in call.name

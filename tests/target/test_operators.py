@@ -66,6 +66,13 @@ def test_drawing_seeds_is_an_operator_with_no_flops(gpu):
     assert ops.select("name", "analytic_flops").rows() == [("aten::randint", 0)]
 
 
+def test_a_sparse_output_runs_and_gets_no_dense_formula(gpu):
+    sparse = torch.eye(4).to_sparse()
+    ops = gpu().run(lambda: torch.zeros(4, 4, out=sparse)).ops
+    assert ops.select("name", "analytic_flops", "analytic_bytes").rows() == [("aten::zeros", None, None)]
+    assert not sparse.to_dense().any()
+
+
 def test_roofline_is_the_slower_of_flops_and_bytes(gpu):
     big = torch.ones(512, 512)
     ops = gpu().run(lambda: (big @ big, big + big)).ops
