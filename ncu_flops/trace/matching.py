@@ -87,8 +87,10 @@ def _one_launch(row: Row) -> Measurement:
     )
 
 
-def _agreed(candidates: Sequence[_Measured]) -> Measurement | None:
-    """The last of them, which is past any warm-up, if they all did the same work."""
+def _agreed(kernels: Sequence[Activity], candidates: Sequence[_Measured]) -> Measurement | None:
+    """The last candidate, which is past any warm-up, if the kernels are alike and all candidates did the same work."""
+    if not _are_alike(kernels):
+        return None
     last = candidates[-1].work
     for each in candidates:
         for name in each.work.flops_by_type.keys() | last.flops_by_type.keys():
@@ -120,14 +122,16 @@ def _by_operator(
         if (owner := kernel.owner) and owner.description.shapes:
             ours[key, _label(owner.description.name), owner.description.shapes].append(kernel)
     for label, alike in ours.items():
+        if not (candidates := theirs.get(label)):
+            continue
         # One call may launch a kernel several times, each on another part of its data.
         each_call, *others = set(Counter(kernel.owner for kernel in alike).values())
-        candidates = theirs.get(label)
-        if candidates and not others and len(candidates) % each_call == 0:
-            for place in range(each_call):
-                same = alike[place::each_call]
-                if _are_alike(same) and (work := _agreed(candidates[place::each_call])):
-                    yield from ((kernel, work) for kernel in same)
+        if others or len(candidates) % each_call:
+            continue
+        for place in range(each_call):
+            same = alike[place::each_call]
+            if work := _agreed(same, candidates[place::each_call]):
+                yield from ((kernel, work) for kernel in same)
 
 
 def _by_order(
@@ -167,7 +171,7 @@ def _by_order(
             alike, candidates = ours[key][place::period], theirs[key][place::period]
             sides = zip(our_places[key][place], their_places[key][place], strict=True)
             is_in_place = not in_order or any(here == there for here, there in sides)
-            work = _agreed(candidates) if is_in_place and _are_alike(alike) else None
+            work = _agreed(alike, candidates) if is_in_place else None
             if work and not any(_differ(alike[0], each) for each in candidates):
                 pairs += [(kernel, work) for kernel in alike]
     return pairs
