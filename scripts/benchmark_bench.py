@@ -1,7 +1,7 @@
-"""Collecting ncu_tflops for a sweep in one ncu process, against a process a cell. Needs a GPU.
+"""Collecting ncu_tflops for a sweep with each engine, against an ncu process a cell. Needs a GPU.
 
-Both sides run the same worker, with the same sections and the same pinned configs. A process a cell is slow, so a
-few cells are timed that way, and their mean is multiplied by the number of cells.
+All sides run the same worker, and ncu has the same sections and the same pinned configs. A process a cell is
+slow, so a few cells are timed that way, and their mean is multiplied by the number of cells.
 """
 
 import argparse
@@ -18,9 +18,9 @@ from ncu_flops.bench.profiling import profile_cells
 from ncu_flops.bench.sweep import run_sweep
 from ncu_flops.collect.ncu import find_ncu
 from ncu_flops.collect.ncu.engine import NcuEngine
-from ncu_flops.model.benchmark import Cell
+from ncu_flops.model.benchmark import Cell, Seconds
 
-TARGET = 10
+TARGETS = {"ncu": 10, "cupti": 60}
 BACKENDS = ["eager", "triton"]
 
 
@@ -29,7 +29,15 @@ def gemm_plan(shapes: int) -> Plan:
     return Plan("gemm", ["ncu_tflops"], only=BACKENDS, device="cuda", extra_args=["--shapes", sizes])
 
 
-def seconds_alone(plan: Plan, cell: Cell, tolerance: float = 0) -> float:
+def sweep(plan: Plan, engine: str) -> tuple[list[Cell], Seconds]:
+    document, error = run_sweep(plan, None, None, quiet=True, engine=engine)
+    assert document.bench and document.bench.seconds
+    if error or not all(cell.metrics["ncu_tflops"] for cell in document.bench.cells):
+        sys.exit(f"the sweep under {engine} failed: {error or document.warnings}")
+    return document.bench.cells, document.bench.seconds
+
+
+def seconds_alone(plan: Plan, cell: Cell) -> float:
     alone = copy.deepcopy(cell)
     alone.metrics, alone.kernels = {}, []
     with tempfile.TemporaryDirectory() as scratch:
@@ -38,7 +46,7 @@ def seconds_alone(plan: Plan, cell: Cell, tolerance: float = 0) -> float:
         profile_cells(job, ["ncu_tflops"], NcuEngine(find_ncu()), Watch(plan.timeout, quiet=True), None)
         seconds = time.perf_counter() - start
     ours, theirs = cell.metrics["ncu_tflops"], alone.metrics.get("ncu_tflops")
-    if not (isinstance(ours, float) and isinstance(theirs, float) and math.isclose(ours, theirs, rel_tol=tolerance)):
+    if not (isinstance(ours, float) and isinstance(theirs, float) and math.isclose(ours, theirs)):
         sys.exit(f"the two ways disagree: {alone.metrics} and {cell.metrics}")
     return seconds
 
@@ -49,19 +57,18 @@ def main() -> int:
     parser.add_argument("--sample", type=int, default=4, help="cells to time in a process each")
     flags = parser.parse_args()
     plan = gemm_plan(flags.shapes)
-    document, error = run_sweep(plan, None, None, quiet=True, engine="ncu")
-    assert document.bench and document.bench.seconds
-    cells, seconds = document.bench.cells, document.bench.seconds
-    if error or not all(cell.metrics["ncu_tflops"] for cell in cells):
-        sys.exit(f"the sweep failed: {error or document.warnings}")
+    (cells, ncu_seconds), (_, cupti_seconds) = sweep(plan, "ncu"), sweep(plan, "cupti")
     # An odd step takes the backends in turn.
     sample = [seconds_alone(plan, cell) for cell in cells[:: len(cells) // flags.sample - 1 | 1][: flags.sample]]
     apart = statistics.mean(sample) * len(cells)
-    ratio = apart / seconds.ncu
-    print(f"{document.device.name}, {len(cells)} cells, timed natively in {seconds.native:.1f} s on either side")
     print(f"a process a cell: {', '.join(f'{each:.1f}' for each in sample)} s, so {apart:.0f} s for all (extrapolated)")
-    print(f"one process: {seconds.ncu:.1f} s, {ratio:.1f}× faster (at least {TARGET}×)")
-    return int(ratio < TARGET)
+    falls_short = False
+    for engine, seconds in {"ncu": ncu_seconds, "cupti": cupti_seconds}.items():
+        ratio, target = apart / seconds.ncu, TARGETS[engine]
+        print(f"{engine}: {seconds.ncu:.2f} s, {ratio:.1f}× faster (at least {target}×)")
+        print(f"  timing the {len(cells)} cells natively takes {seconds.native:.1f} s more on either side")
+        falls_short |= ratio < target
+    return falls_short
 
 
 if __name__ == "__main__":
