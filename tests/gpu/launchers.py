@@ -26,6 +26,8 @@ if sys.argv[1] == "triton":
 
     to_gpu, launch = lambda x: torch.from_numpy(x).cuda(), lambda blocks, x, y: add[(blocks,)](x, y, BLOCK)
 elif sys.argv[1] == "numba":
+    # numba-cuda still reads this alias, which NumPy 2.5 has removed.
+    np.row_stack = np.vstack
     from numba import cuda
 
     @cuda.jit(lineinfo=True)
