@@ -84,13 +84,20 @@ class Simulation:
             self.has_crashed |= work.get("crashes", False)
             if self._range and self.gpu == 0:
                 self._range[1].update(work, kernels=1)
-            if self._logs:
-                record = structures.KernelRecord(10, start=1, end=1 + DURATION_NS, gridX=grid, name=name.encode())
-                record.correlationId = data.correlationId
-                self._records.append(record)
+            self._log(name, DURATION_NS, grid)
         data.callbackSite = 1
         if self._callback:
             self._callback(None, structures.CUPTI_CB_DOMAIN_DRIVER_API, number, ctypes.addressof(data))
+
+    def _log(self, name, duration_ns, grid=1):
+        if not self._logs:
+            return
+        # As on a real GPU, the first kernel that is logged after a flush has CUPTI clear a buffer.
+        if self._range and not self._records:
+            self._range[1].update(other_traffic=3_200_000)
+        record = structures.KernelRecord(10, start=1, end=1 + duration_ns, gridX=grid, name=name.encode())
+        record.correlationId = self._correlation
+        self._records.append(record)
 
     def __getattr__(self, function):
         played = getattr(type(self), "_" + function, None)
@@ -173,13 +180,10 @@ class Simulation:
 
     def _cuptiRangeProfilerPushRange(self, params):
         assert self._is_started and not self._range
-        # As on a real GPU, the first range after a start holds traffic of CUPTI's own.
-        self._range = (params.pRangeName, Counter(other_traffic=0 if self._measured else 3_200_000))
+        self._range = (params.pRangeName, Counter())
 
     def _cuptiRangeProfilerPopRange(self, _params):
-        if self._logs:
-            self._records.append(structures.KernelRecord(10, start=1, end=80_000, name=b"WaitNs"))
-            self._records[-1].correlationId = self._correlation
+        self._log("WaitNs", 80_000)
         self._measured.append(self._range)
         self._range = None
 

@@ -20,14 +20,17 @@ class KernelLog:
         self._kernels: dict[int, list[KernelRun]] = defaultdict(list)
         self._is_on = False
 
-    def expect(self, correlation: int, range_number: int) -> None:
-        """Call it before the launch that has this correlation number."""
+    def start(self) -> None:
+        """Kernels are logged from now until `take`."""
         global _current_log
         if not self._is_on:
             _current_log = self
             call("cuptiActivityRegisterCallbacks", _request_buffer, _complete_buffer)
             call("cuptiActivityEnable", _KERNELS)
             self._is_on = True
+
+    def expect(self, correlation: int, range_number: int) -> None:
+        """Call it before the launch that has this correlation number."""
         self._wanted[correlation] = range_number
 
     def take(self) -> dict[int, list[KernelRun]]:

@@ -50,17 +50,22 @@ class Ranges:
         if len(self._unread) == _ROOM:
             self.read()
         if not self._unread:
-            self._unread_since = time.monotonic()
-            # The first range after a read holds about 3 MB of DRAM traffic that is CUPTI's own, so it stays empty.
-            self._session.push()
-            self._session.pop()
+            self._begin_batch()
         self._session.push()
         self._unread.append(number)
 
-    def add_launch(self, correlation: int) -> None:
+    def _begin_batch(self) -> None:
+        self._unread_since = time.monotonic()
         # Kernels that are patched to count their instructions have no useful times.
         if self.group_name != SCALAR:
-            self._kernels.expect(correlation, self._unread[-1])
+            self._kernels.start()
+        # For the first kernel that it logs, CUPTI clears a buffer of 3.2 MB, which would count as that kernel's DRAM
+        # bytes. So an empty range comes first: CUPTI closes it with a kernel of its own.
+        self._session.push()
+        self._session.pop()
+
+    def add_launch(self, correlation: int) -> None:
+        self._kernels.expect(correlation, self._unread[-1])
 
     def end_range(self) -> None:
         if self._session.is_in_range:
