@@ -3,7 +3,7 @@
 import textwrap
 from typing import Any
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 from rich.style import Style
 
 from ncu_flops.model.units import printable, shortened
@@ -46,21 +46,25 @@ def _sheet_lines(sheet: Sheet[Any], width: int) -> list[Line]:
     return [(header, _BOLD), *((text, _PLAIN) for text in body), *remark, *total]
 
 
-def _short_names(names: list[str], most: int, column: Column[Any]) -> dict[str, str]:
+def _short_names(names: list[str], cells: int, column: Column[Any]) -> dict[str, str]:
     """A name that is cut keeps the mark that says its row may lack kernels."""
-    cut, bare = shortened_left if column.is_cut_left else shortened, [name.removesuffix(INCOMPLETE) for name in names]
-    labels = told_apart(bare, most, cut)
+    bare = [name.removesuffix(INCOMPLETE) for name in names]
+    labels = _within(bare, cells, column)
     if bare != names:
-        labels |= {name + INCOMPLETE: label + INCOMPLETE for name, label in told_apart(bare, most - 1, cut).items()}
+        labels |= {name + INCOMPLETE: label + INCOMPLETE for name, label in _within(bare, cells - 1, column).items()}
     return labels
 
 
+def _within(names: list[str], cells: int, column: Column[Any]) -> dict[str, str]:
+    cut = shortened_left if column.is_cut_left else shortened
+    labels = told_apart(names, cells, cut)
+    # A wide character, such as a Chinese one, takes two cells.
+    return labels | told_apart((name for name in names if cell_len(labels[name]) > cells), cells // 2, cut)
+
+
 def _padded(text: str, size: int, column: Column[Any]) -> str:
-    if (room := size - cell_len(text)) < 0:
-        if column.is_cut_left:
-            return "…" + set_cell_size(text[::-1], size - 1)[::-1]
-        return set_cell_size(text, size - 1) + "…"
-    return " " * room + text if column.is_number else text + " " * room
+    room = " " * (size - cell_len(text))
+    return room + text if column.is_number else text + room
 
 
 def _fit(sheet: Sheet[Any], rows: list[list[str]], width: int) -> dict[int, int]:

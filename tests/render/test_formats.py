@@ -49,6 +49,12 @@ def test_a_name_that_is_cut_keeps_its_mark():
     assert [line.split()[0] for line in lines[3:5]] == ["a" * 24 + "…*", "b" * 25 + "…"]
 
 
+def test_wide_names_that_are_cut_keep_their_marks_and_their_differences():
+    lines = render_table(page("层" * 20 + "一*", "层" * 20 + "二*"), width=37, styled=False).splitlines()
+    assert [line.split()[0][-2:] for line in lines[3:5]] == ["一*", "二*"]
+    assert {cell_len(line) for line in lines[3:5]} == {37}
+
+
 def test_only_a_styled_table_has_escape_codes():
     assert render_table(page("a"), width=80, styled=True).startswith("\x1b[1mHeading\x1b[0m\n")
     text = render_table(page("\x1b[2J[red]\n\u202e"), width=80, styled=False)
