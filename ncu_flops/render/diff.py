@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from ncu_flops.analysis.diff.compare import top_rows
 from ncu_flops.analysis.diff.records import Diff, Pair
 from ncu_flops.analysis.rows import Row
-from ncu_flops.analysis.values import value_of
+from ncu_flops.analysis.values import has_no_tensor_work, value_of
 from ncu_flops.model import units as show
 from ncu_flops.model.document import GpuModel
 from ncu_flops.render import cells
@@ -19,6 +19,7 @@ PART_NAMES = {"both": "on both sides", "new_only": "new", "old_only": "gone"}
 # By the id of the column of its change.
 QUANTITY_NAMES = {
     "time_change": "time",
+    "tensor_change": "tensor FLOPs",
     "hardware_change": "hardware FLOPs",
     "analytic_change": "analytic FLOPs",
     "ratio_change": "ratio",
@@ -66,11 +67,7 @@ def signed_percent(change: float, decimals: int = 1) -> str:
 
 
 def _columns(diff: Diff, pairs: Sequence[Pair], exact: bool) -> Iterator[Column[Pair]]:
-    def sides_with(value: Callable[[Row], float | None]) -> int:
-        old, new = [pair.old for pair in pairs], [pair.new for pair in pairs]
-        return sum(any(value(row) for row in side if row) for side in (old, new))
-
-    by, flops = diff.by, cells.count_format("FLOP", exact=exact)
+    by = diff.by
     header = {"cell": "backend", "shapes": "op"}.get(by, by)
     labels = name_labels((pair.latest.name for pair in (*diff.rows, *pairs)), by)
     yield Column("name", header, lambda pair: labels[pair.latest.name] + _mark(pair), is_cut_left=by == "module")
@@ -80,6 +77,15 @@ def _columns(diff: Diff, pairs: Sequence[Pair], exact: bool) -> Iterator[Column[
     if any(len(_calls(pair)) > 1 for pair in pairs[:-1]):
         # The total's calls are kernel launches, which would not be the sum of the column.
         yield Column("calls", "calls", _calls_text, lambda pair: pair.latest.calls, 7, in_total=False)
+    for quantity in _quantities(diff, pairs, cells.count_format("FLOP", exact=exact)):
+        yield from _old_new_and_change(quantity)
+
+
+def _quantities(diff: Diff, pairs: Sequence[Pair], flops: cells.Format) -> list[_Quantity]:
+    def sides_with(value: Callable[[Row], float | None]) -> int:
+        old, new = [pair.old for pair in pairs], [pair.new for pair in pairs]
+        return sum(any(value(row) for row in side if row) for side in (old, new))
+
     time = _Quantity("time", "duration_ns", lambda row: row.duration_ns, _time, lambda pair: pair.time_change, (4, 0))
     hardware = _Quantity(
         "hardware",
@@ -98,10 +104,27 @@ def _columns(diff: Diff, pairs: Sequence[Pair], exact: bool) -> Iterator[Column[
         (3, 0),
     )
     ratio = _Quantity("ratio", "ratio", cells.ratio_value, cells.ratio_text, lambda pair: pair.ratio_change, (5, 1))
-    for quantity in (time, hardware, analytic, ratio):
-        # Beside hardware FLOPs and a ratio, the formula would only repeat them.
-        if sides_with(quantity.value) and not (quantity is analytic and sides_with(hardware.value) == 2):
-            yield from _old_new_and_change(quantity)
+    # Beside hardware FLOPs and a ratio, the formula would only repeat them.
+    counts = [hardware] if sides_with(hardware.value) == 2 else [hardware, analytic]
+    if diff.compares_tensor_work:
+        tensor = _Quantity(
+            "tensor",
+            "tensor_flops",
+            cells.tensor_value,
+            lambda row: cells.tensor_text(row, flops),
+            lambda pair: pair.tensor_flops_change,
+            (2, 0),
+        )
+        counts.insert(0, tensor)
+        if not sides_with(lambda row: row.flops):
+            counts.remove(hardware)
+            ratio = replace(
+                ratio,
+                key="counted_tensor_ratio",
+                text=cells.tensor_level_ratio_text,
+                change=lambda pair: pair.counted_tensor_ratio_change,
+            )
+    return [quantity for quantity in (time, *counts, ratio) if sides_with(quantity.value)]
 
 
 def _old_new_and_change(quantity: _Quantity) -> Iterator[Column[Pair]]:
@@ -145,6 +168,8 @@ def _change(pair: Pair, quantity: _Quantity) -> str:
         return PART_NAMES[pair.status]
     if quantity.key == "ratio" and any(side.whole_analytic_flops == 0 for side in pair.sides):
         return "–"
+    if quantity.key == "counted_tensor_ratio" and any(map(has_no_tensor_work, pair.sides)):
+        return "–"
     if (change := quantity.change(pair)) is not None:
         return signed_percent(change)
     return "from 0" if value_of(pair.old, quantity.key) == 0 and value_of(pair.new, quantity.key) else show.UNKNOWN
@@ -158,6 +183,7 @@ def _summary(diff: Diff) -> str:
     elif "both" in diff.parts and not diff.is_all_on_both_sides:
         shared = diff.parts["both"]
         changes = {"time": shared.time_change, "hardware FLOPs": shared.flops_change}
+        changes |= {"tensor FLOPs": shared.tensor_flops_change} if diff.compares_tensor_work else {}
         known = [f"{name} {signed_percent(change)}" for name, change in changes.items() if change is not None]
         facts += [f"Without the gone and new rows: {', '.join(known)}."] if known else []
     if diff.by == "region" and len(diff.rows) == 1:

@@ -35,12 +35,18 @@ def diff_records(diff: Diff, top: int | None) -> Records:
         fields = _pair_fields(diff, pair)
         found = {"kind": kind, "name": pair.latest.name, "shapes": pair.latest.shapes, "status": pair.status}
         for key, change in _CSV_FIELDS.items():
-            found |= {f"{side}_{key}": fields[side] and fields[side][key] for side in ("old", "new")}
-            found |= {change: fields[change]} if change else {}
-        return found | {"old_time_base": diff.old.time_base, "new_time_base": diff.new.time_base}
+            found |= _csv_cells(fields, key, change)
+        found |= {"old_time_base": diff.old.time_base, "new_time_base": diff.new.time_base}
+        # These come last, so that the released columns keep their places.
+        return found | _csv_cells(fields, "tensor_flops", "tensor_flops_change")
 
     rows = [*(record(diff.by, pair) for pair in top_rows(diff, top)), record("total", diff.total)]
     return Records(list(rows[0]), rows)
+
+
+def _csv_cells(fields: JsonObject, key: str, change: str | None) -> JsonObject:
+    sides = {f"{side}_{key}": fields[side] and fields[side][key] for side in ("old", "new")}
+    return sides | ({change: fields[change]} if change else {})
 
 
 def _source_fields(source: Source) -> JsonObject:
@@ -59,6 +65,8 @@ def _pair_fields(diff: Diff, pair: Pair) -> JsonObject:
         "flops_change": pair.flops_change,
         "analytic_change": pair.analytic_change,
         "ratio_change": pair.ratio_change,
+        "tensor_flops_change": pair.tensor_flops_change,
+        "counted_tensor_ratio_change": pair.counted_tensor_ratio_change,
     }
 
 

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from made_up import counted, result_of
+from made_up import counted, launch, result_of, tensor_counter, tensor_counters
 from made_up_diffs import benchmark, with_regions
 
 from ncu_flops import Result
@@ -26,6 +26,27 @@ def test_the_table_has_old_new_and_change(cli, pair):
     assert lines["grew"] == "1.00 µs 800 ns -20.0% 2.000 kFLOP 3.000 kFLOP +50.0% 2.00× 3.00× +50.0%"
     assert lines["gone"] == "1.00 µs gone 50 FLOP gone 1.00× gone"
     assert lines["Rows:"].startswith("1 on both sides, 2 gone, 1 new.")
+
+
+def test_results_with_only_tensor_counts_compare_those(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, flops in (("old.json", 2000), ("new.json", 2500)):
+        gemm = launch(name="gemm", metrics=tensor_counters(bf16_dst_fp32=flops))
+        Result(result_of(gemm, launch(name="copy", metrics=tensor_counters()))).save(name)
+    table = [" ".join(line.split()) for line in cli("diff", "old.json", "new.json").stdout.splitlines()]
+    assert table[2:5] == [
+        "kernel old time new time change old tensor new tensor change",
+        "gemm 1.00 µs 1.00 µs 0% 2.000 kFLOP 2.500 kFLOP +25.0%",
+        "copy 1.00 µs 1.00 µs 0% 0 FLOP 0 FLOP 0%",
+    ]
+    *_, total = csv.DictReader(io.StringIO(cli("diff", "old.json", "new.json", "--format", "csv").stdout))
+    assert (total["flops_change"], total["new_tensor_flops"], total["tensor_flops_change"]) == ("", "2500", "0.25")
+    assert "change of tensor FLOPs" in cli("diff", "old.json", "new.json", "--format", "html").stdout
+
+    # One type alone is no count of all tensor work.
+    Result(result_of(launch(name="gemm", metrics={tensor_counter("bf16_dst_fp32"): 2500}))).save("new.json")
+    found = json.loads(cli("diff", "old.json", "new.json", "--format", "json").stdout)["diff"]
+    assert found["total"]["tensor_flops_change"] is None
 
 
 def test_a_narrow_terminal_keeps_the_changes(cli, pair):

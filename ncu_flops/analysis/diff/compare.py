@@ -85,7 +85,18 @@ def _paired(old: Row | None, new: Row | None, has_one_time_base: bool) -> Pair:
         found = relative_change(value_of(old, key) or 0, value_of(new, key) or 0)
         return found if math.isfinite(found) else None
 
-    return Pair(old, new, change("duration_ns"), change("flops"), change("analytic_flops"), change("ratio"))
+    # Otherwise the two sides may have counted different types.
+    has_every_type = all(side and side.tensor_flops is not None for side in (old, new))
+    return Pair(
+        old,
+        new,
+        time_change=change("duration_ns"),
+        flops_change=change("flops"),
+        analytic_change=change("analytic_flops"),
+        ratio_change=change("ratio"),
+        tensor_flops_change=change("tensor_flops"),
+        counted_tensor_ratio_change=change("counted_tensor_ratio") if has_every_type else None,
+    )
 
 
 def _default_grouping(old: Side, new: Side) -> DiffGrouping:
@@ -132,7 +143,7 @@ def _own_change(pair: Pair) -> float:
     """A small cell that doubled matters as much as a large one. One that failed, came or went matters most."""
     if pair.status != "both" or len({side.cell.status for side in pair.sides if side.cell}) > 1:
         return math.inf
-    changes = (pair.time_change, pair.flops_change, pair.analytic_change)
+    changes = (pair.time_change, pair.flops_change, pair.tensor_flops_change, pair.analytic_change)
     return max(abs(math.log1p(change)) if change > -1 else math.inf for change in (0, *filter(None, changes)))
 
 

@@ -32,6 +32,8 @@ class Pair:
     flops_change: float | None = None
     analytic_change: float | None = None
     ratio_change: float | None = None
+    tensor_flops_change: float | None = None
+    counted_tensor_ratio_change: float | None = None
 
     @property
     def sides(self) -> list[Row]:
@@ -65,6 +67,12 @@ class Diff:
     @property
     def is_all_on_both_sides(self) -> bool:
         return list(self.parts) == ["both"]
+
+    @property
+    def compares_tensor_work(self) -> bool:
+        """The tensor FLOPs are known on both sides, and the other FLOPs are not, as under --level tensor."""
+        totals = self.total.sides
+        return all(side.tensor_flops is not None for side in totals) and any(side.flops is None for side in totals)
 
     def rows_with(self, status: Status) -> list[Pair]:
         return [pair for pair in self.rows if pair.status == status]

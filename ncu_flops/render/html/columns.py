@@ -10,13 +10,14 @@ from ncu_flops.render.sheet import Column, Sheet
 # They follow the name, in this order. A table has only some of them.
 _MAIN = """
     time mfu hfu tensor scalar analytic hardware share ratio bytes roofline latency speedup tflops ncu_tflops flop_ratio
-    accuracy bound old_time new_time time_change old_hardware new_hardware hardware_change old_analytic new_analytic
-    analytic_change old_ratio new_ratio ratio_change
+    accuracy bound old_time new_time time_change old_tensor new_tensor tensor_change old_hardware new_hardware
+    hardware_change old_analytic new_analytic analytic_change old_ratio new_ratio ratio_change
 """.split()
 # Where not all of those fit, the first of these stay longest.
 _NEEDED = """
     time latency hardware ncu_tflops ratio speedup tflops share bound analytic
-    time_change hardware_change analytic_change new_time new_hardware new_analytic old_time old_hardware old_analytic
+    time_change tensor_change hardware_change analytic_change new_time new_tensor new_hardware new_analytic
+    old_time old_tensor old_hardware old_analytic
 """.split()
 # A row's details repeat these. The first kind is left out, and the second comes last, to sort by.
 _IN_DETAILS, _LAST = ("shapes", "input", "source"), ("phase", "rank", "file", "process", "gpu")
