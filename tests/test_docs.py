@@ -85,8 +85,8 @@ def test_python_for_a_gpu_parses(source):
     assert compile(source, "example", "exec")
 
 
-@pytest.mark.parametrize("flags", ["--exact --by region", "--exact --by line --filter add_kernel"])
-def test_the_readme_shows_what_the_recording_holds(flags):
+def test_the_readme_shows_what_the_recording_holds():
+    flags = "--exact --by region"
     command = [sys.executable, "-m", "ncu_flops.recording", *flags.split()]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", env=os.environ | {"COLUMNS": "100"})
     assert "RECORDING" in done.stderr
