@@ -4,7 +4,7 @@ import math
 
 from ncu_flops.analysis.conditions import FIELDS, RATIOS
 from ncu_flops.analysis.rows import Row
-from ncu_flops.model.rows import WHOLE_SHARE
+from ncu_flops.model.rows import WHOLE_SHARE, Operator
 from ncu_flops.model.work_types import HALF, SCALAR_TYPES
 
 ROW_FIELDS = frozenset({*FIELDS.values(), "counted_tensor_flops", "tensor_analytic_flops"})
@@ -27,7 +27,7 @@ def value_of(row: Row, key: str) -> float | None:
     return value
 
 
-def has_no_tensor_work(row: Row) -> bool:
+def has_no_tensor_work(row: Operator) -> bool:
     """It is known to have done none, or none was counted and its formula is for the CUDA cores."""
     return row.tensor_flops == 0 or (row.peak_type in SCALAR_TYPES and not row.counted_tensor_flops)
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ncu_flops.analysis.values import has_no_tensor_work
 from ncu_flops.model import units as show
 from ncu_flops.model.document import GpuModel
 from ncu_flops.model.rows import Figures, Operator
-from ncu_flops.model.work_types import HALF, SCALAR_TYPES
+from ncu_flops.model.work_types import HALF
 from ncu_flops.render.sheet import Sheet
 
 Format = Callable[[float | None], str]
@@ -89,8 +90,7 @@ def ratio_text(row: Figures) -> str:
 
 def tensor_level_ratio_text(row: Operator) -> str:
     """Where only tensor work was asked for, an operator that has none to do has no ratio either."""
-    has_none = row.tensor_flops == 0 or (row.peak_type in SCALAR_TYPES and not row.counted_tensor_flops)
-    return "–" if has_none and row.complete else ratio_text(row)
+    return "–" if has_no_tensor_work(row) and row.complete else ratio_text(row)
 
 
 def least_tflops(row: Figures) -> float | None:

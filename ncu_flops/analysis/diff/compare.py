@@ -85,7 +85,7 @@ def _paired(old: Row | None, new: Row | None, has_one_time_base: bool) -> Pair:
         found = relative_change(value_of(old, key) or 0, value_of(new, key) or 0)
         return found if math.isfinite(found) else None
 
-    # Otherwise the two sides may have counted different types.
+    # Ratios of the counted tensor work do not compare if the two sides may have counted different types.
     has_every_type = all(side and side.tensor_flops is not None for side in (old, new))
     return Pair(
         old,
