@@ -23,11 +23,10 @@ class KernelLog:
     def start(self) -> None:
         """Kernels are logged from now until `take`."""
         global _current_log
-        if not self._is_on:
-            _current_log = self
-            call("cuptiActivityRegisterCallbacks", _request_buffer, _complete_buffer)
-            call("cuptiActivityEnable", _KERNELS)
-            self._is_on = True
+        _current_log = self
+        call("cuptiActivityRegisterCallbacks", _request_buffer, _complete_buffer)
+        call("cuptiActivityEnable", _KERNELS)
+        self._is_on = True
 
     def expect(self, correlation: int, range_number: int) -> None:
         """Call it before the launch that has this correlation number."""
