@@ -37,7 +37,7 @@ def sweep(plan: Plan, engine: str) -> tuple[list[Cell], Seconds]:
     return document.bench.cells, document.bench.seconds
 
 
-def seconds_alone(plan: Plan, cell: Cell) -> float:
+def seconds_alone(plan: Plan, cell: Cell, tolerance: float = 0) -> float:
     alone = copy.deepcopy(cell)
     alone.metrics, alone.kernels = {}, []
     with tempfile.TemporaryDirectory() as scratch:
@@ -46,7 +46,7 @@ def seconds_alone(plan: Plan, cell: Cell) -> float:
         profile_cells(job, ["ncu_tflops"], NcuEngine(find_ncu()), Watch(plan.timeout, quiet=True), None)
         seconds = time.perf_counter() - start
     ours, theirs = cell.metrics["ncu_tflops"], alone.metrics.get("ncu_tflops")
-    if not (isinstance(ours, float) and isinstance(theirs, float) and math.isclose(ours, theirs)):
+    if not (isinstance(ours, float) and isinstance(theirs, float) and math.isclose(ours, theirs, rel_tol=tolerance)):
         sys.exit(f"the two ways disagree: {alone.metrics} and {cell.metrics}")
     return seconds
 
@@ -57,7 +57,10 @@ def main() -> int:
     parser.add_argument("--sample", type=int, default=4, help="cells to time in a process each")
     flags = parser.parse_args()
     plan = gemm_plan(flags.shapes)
-    (cells, ncu_seconds), (_, cupti_seconds) = sweep(plan, "ncu"), sweep(plan, "cupti")
+    (cells, ncu_seconds), (cupti_cells, cupti_seconds) = sweep(plan, "ncu"), sweep(plan, "cupti")
+    # ncu confirms one of cupti's cells for each backend. Without SASS, a count can be a little higher.
+    for cell in (cupti_cells[0], cupti_cells[-1]):
+        seconds_alone(plan, cell, tolerance=0.01)
     # An odd step takes the backends in turn.
     sample = [seconds_alone(plan, cell) for cell in cells[:: len(cells) // flags.sample - 1 | 1][: flags.sample]]
     apart = statistics.mean(sample) * len(cells)

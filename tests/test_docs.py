@@ -94,6 +94,24 @@ def test_the_readme_shows_what_the_recording_holds():
     assert blocks("text", shown)[0] in done.stdout
 
 
+@pytest.mark.parametrize("page", ["README.md", "docs/guide-kernel.md"])
+def test_the_line_view_shows_the_examples_lines_and_its_padded_work(page):
+    source = (ROOT / "examples/triton_matmul.py").read_text(encoding="utf-8").splitlines()
+    rows = re.findall(r"^triton_matmul.py:(\d+) +(.*?) +matmul_kernel +(\S+) +(\S+)", PAGES[ROOT / page], re.MULTILINE)
+    assert [text for _, text, *_ in rows] == [source[int(line) - 1].strip() for line, *_ in rows]
+    assert [row[2:] for row in rows] == [(f"{2 * 1152 * 1152 * 1088:,}", "0"), ("0", f"{1152 * 1152:,}")]
+
+
+def test_the_recording_has_a_line_view():
+    command = [sys.executable, "-m", "ncu_flops.recording", "--exact", "--by", "line", "--filter", "add_kernel"]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", env=os.environ | {"COLUMNS": "100"})
+    assert "RECORDING" in done.stderr
+    assert (
+        "line             in          tensor      scalar  sfu ops    hardware   share\n"
+        "operators.py:13  add_kernel       0  16,777,216        0  16,777,216  100.0%\n"
+    ) in done.stdout
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"(?ms)^```.*?^```", "", PAGES[page])
