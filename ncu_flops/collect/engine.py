@@ -87,6 +87,9 @@ class Engine(ABC):
     def gather(self, run: Run) -> Gathered:
         """Runs the program, and ends whatever it leaves behind if it fails or is stopped."""
 
+    def load_ahead(self) -> None:  # noqa: B027
+        """Loads what `count_here` needs and starts no CUDA, so that processes forked from this one need not."""
+
     def count_here(self, folder: str, request: Request) -> AbstractContextManager[None]:
         """Counts the regions that are entered in the block, and writes to the channel in `folder`.
 

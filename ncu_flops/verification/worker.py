@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from ncu_flops.collect.process import Ending
+from ncu_flops.engines import choice
 from ncu_flops.hooks.runtime.channel import Channel
 from ncu_flops.verification.observer import Observer
 from ncu_flops.verification.records import Case, Job, Observed, Side
@@ -21,6 +22,7 @@ from ncu_flops.verification.records import Case, Job, Observed, Side
 def main(channel: Channel, job_path: str) -> None:
     """Nothing here may start CUDA, which a forked process could then not use."""
     job = msgspec.convert(json.loads(Path(job_path).read_bytes()), Job)
+    choice.in_process_engine().load_ahead()
     for case in job.cases:
         (outputs := case.outputs_of_call(0).parent).mkdir(parents=True)
         # The solution goes first, so that no right answer exists yet, on disk or in the GPU's memory.

@@ -77,9 +77,32 @@ def test_a_steps_time_is_the_loops_where_the_host_runs_ahead(a):
     assert meter.last.seconds * 1e3 == pytest.approx(start.elapsed_time(end) / 30, rel=0.05)
 
 
-def test_the_callback_logs_hfu_and_mfu(a, tmp_path):
-    lightning = pytest.importorskip("lightning")
+def logged(folder, *tags):
     events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    (file,) = folder.rglob("events.out.tfevents.*")
+    return [[event.value for event in events.EventAccumulator(str(file)).Reload().Scalars(tag)] for tag in tags]
+
+
+def test_the_callback_logs_hfu_and_mfu_in_transformers(a, tmp_path):
+    transformers = pytest.importorskip("transformers")
+    from ncu_flops.integrations.transformers import MeterCallback
+
+    class Model(torch.nn.Linear):
+        def forward(self, labels):
+            return {"loss": (a @ self.weight).float().mean()}
+
+    arguments = transformers.TrainingArguments(
+        tmp_path, max_steps=6, gradient_accumulation_steps=2, logging_steps=1, report_to="tensorboard"
+    )
+    model, callback = Model(SIZE, SIZE, bias=False).bfloat16(), MeterCallback()
+    transformers.Trainer(model, arguments, train_dataset=[{"labels": 0}] * 200, callbacks=[callback]).train()
+    (hfu,), (mfu,) = logged(tmp_path, "train/hfu", "train/mfu")
+    assert 0 < hfu == pytest.approx(mfu)
+    assert callback.result().total["tensor_flops"] == 4 * PRODUCT
+
+
+def test_the_callback_logs_hfu_and_mfu_in_lightning(a, tmp_path):
+    lightning = pytest.importorskip("lightning")
     from ncu_flops.integrations.lightning import MeterCallback
 
     class Model(lightning.LightningModule):
@@ -95,9 +118,8 @@ def test_the_callback_logs_hfu_and_mfu(a, tmp_path):
 
     trainer = lightning.Trainer(devices=1, max_steps=6, default_root_dir=tmp_path, callbacks=[MeterCallback()])
     trainer.fit(Model(), range(10))
-    logged = events.EventAccumulator(trainer.logger.log_dir).Reload()
-    (hfu,), (mfu,) = logged.Scalars("hfu"), logged.Scalars("mfu")
-    assert 0 < hfu.value == pytest.approx(mfu.value)
+    (hfu,), (mfu,) = logged(tmp_path, "hfu", "mfu")
+    assert 0 < hfu == pytest.approx(mfu)
 
 
 def test_a_step_has_its_own_time(a):

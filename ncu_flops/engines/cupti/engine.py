@@ -1,7 +1,8 @@
 """Runs a program once, with our own counting inside it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 
 from ncu_flops.collect import endings
@@ -14,7 +15,7 @@ from ncu_flops.cuda.driver import driver_sees_no_gpu
 from ncu_flops.engines.cupti.following import Follower
 from ncu_flops.engines.cupti.gathering import Gathering
 from ncu_flops.engines.cupti.inside.events import CountingBegan
-from ncu_flops.engines.cupti.inside.library import SHARED_GPU, CuptiError, find_library, library
+from ncu_flops.engines.cupti.inside.library import SHARED_GPU, CuptiError, find_library, library, load_companions
 from ncu_flops.hooks.runtime.environment import Counting, environment_for
 from ncu_flops.model.checkup import Check, failed
 from ncu_flops.model.errors import Interrupted, MachineError, NcuFlopsError, ProgramError
@@ -82,6 +83,12 @@ class CuptiEngine(Engine):
             for stale in (run.keep / REPORT_NAME, notes_path(run.keep / REPORT_NAME)):
                 stale.unlink(missing_ok=True)
         return Gathered(gathering.messages, error or gathering.refusal, report, notes)
+
+    def load_ahead(self) -> None:
+        import_module(_INSIDE)
+        # A failure comes again when the counting begins.
+        with suppress(CuptiError):
+            load_companions()
 
     @contextmanager
     def count_here(self, folder: str, request: Request) -> Iterator[None]:

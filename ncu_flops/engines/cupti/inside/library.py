@@ -80,7 +80,7 @@ def library() -> ctypes.CDLL:
 
 
 @cache
-def _load_companions() -> None:
+def load_companions() -> None:
     """They are large, and only the functions that count need them."""
     for name in _COMPANIONS:
         for path in sorted(glob.glob(glob.escape(os.path.join(os.path.dirname(library()._name), name)) + "*"))[:1]:
@@ -144,7 +144,7 @@ def call(function: str, *args: Any) -> None:
 
 def call_with_params(function: str, **fields: Any) -> Any:
     """Calls a function whose one argument is a structure, and returns that structure with its outputs filled in."""
-    _load_companions()
+    load_companions()
     kind = PARAMS[function]
     last = getattr(kind, kind._fields_[-1][0])
     params = kind(structSize=last.offset + last.size, **fields)
