@@ -14,9 +14,11 @@ _WARMING = 1.05
 # A rare step that is this much slower than the usual one held something else, such as a checkpoint.
 _INTERRUPTED, _RARE = 1.5, 3
 _MOST_OPERATORS = 3
+# The driver holds the host back at about 1,000 queued launches.
+_NEARLY_FULL_QUEUE = 800
 
 
-def pace_of(notes: RunNotes, profiled_steps: int) -> Pace | None:
+def pace_of(notes: RunNotes, profiled_steps: int, launches: int) -> Pace | None:
     """Ranks wait for each other, so any of them has the job's pace. The host's times are the mean of theirs."""
     if not (usual := [_usual(each.steps) for each in notes.timed_steps]):
         return None
@@ -29,6 +31,8 @@ def pace_of(notes: RunNotes, profiled_steps: int) -> Pace | None:
     for call in notes.slow_calls:
         slow[call.name] += call.duration_ns // (profiled_steps * len(usual))
     spent += [HostTime("operator", *each) for each in slow.most_common(_MOST_OPERATORS)]
+    launches_a_step = launches / (profiled_steps * len(usual))
+    busy = [step.duration_ns for step in steps if _was_host_ahead(step, launches_a_step)]
     return Pace(
         step_seconds=fmean(durations) / 1e9,
         timed_steps=len(durations),
@@ -36,7 +40,14 @@ def pace_of(notes: RunNotes, profiled_steps: int) -> Pace | None:
         longest_seconds=max(durations) / 1e9,
         may_be_warming_up=len(durations) == 1 or all(step.host_ns.get("compile") for step in steps),
         host_times=[each for each in spent if each.duration_ns],
+        busy_seconds=fmean(busy) / 1e9 if busy else None,
     )
+
+
+def _was_host_ahead(step: TimedStep, launches: float) -> bool:
+    """By the whole step, or by as much of it as the driver allows."""
+    enough_ns = step.duration_ns * _NEARLY_FULL_QUEUE / max(launches, _NEARLY_FULL_QUEUE)
+    return step.lead_ns > enough_ns and not step.host_ns.get("wait")
 
 
 def _usual(steps: Sequence[TimedStep]) -> list[TimedStep]:

@@ -39,7 +39,7 @@ def assemble(
     if report.launches and not placed:
         raise ProgramError("no kernel was profiled. Check that the regions or the step do work on the GPU.")
     launches = [each.launch for each in placed]
-    counts = [count_launch(launch, given) for launch in launches]
+    counts = _counts_of(launches, given)
     for each in counts:
         # What the user chose to leave out is no cause for a warning.
         each.missing = tuple(filter(facts.settings.asks_for, each.missing))
@@ -94,8 +94,15 @@ def assemble(
             *about_lines,
         ],
     )
-    draft.pace = pace_of(facts, draft.steps or 1)
+    draft.pace = pace_of(facts, draft.steps or 1, launch_count)
     return build(draft)
+
+
+def _counts_of(launches: Sequence[Launch], given: Peaks | None) -> list[Counts]:
+    """The repeats of a launch share its metrics, and are most of a large result."""
+    distinct = {(id(launch.metrics), launch.calls): launch for launch in launches}
+    counted = {key: count_launch(launch, given) for key, launch in distinct.items()}
+    return [counted[id(launch.metrics), launch.calls] for launch in launches]
 
 
 def _inside_regions(placed: list[Placed]) -> list[Placed]:

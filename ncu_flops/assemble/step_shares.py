@@ -9,7 +9,7 @@ from ncu_flops.assemble.model_work import NOT_THE_MODELS, model_flops
 from ncu_flops.count.time_shares import BusyTime, time_shares
 from ncu_flops.count.utilization import StepWork, peak_shares
 from ncu_flops.formulas.built_in import is_product
-from ncu_flops.model.document import STEP_TIME, Document, PeakShares, Utilization
+from ncu_flops.model.document import STEP_TIME, Document, Pace, PeakShares, Utilization
 from ncu_flops.model.grouping import group_kernels, operator_key
 from ncu_flops.model.rows import Kernel, Operator, copy_fields
 from ncu_flops.model.units import duration, known_sum
@@ -17,6 +17,7 @@ from ncu_flops.read.trace import kernel_names
 
 # Kernels on several streams overlap, and a profiled kernel is a little slower. With cold caches it is much slower.
 _MOST_OVER_THE_STEP, _MOST_OVER_THE_STEP_IF_COLD = 1.25, 2
+_MOST_SLOWER_UNDER_LOAD = 1.25
 
 
 class _Part(NamedTuple):
@@ -37,6 +38,7 @@ def utilization_of(document: Document, step_seconds: float) -> Utilization:
         found.impossible = cause
     utilization = copy_fields(found, Utilization(step_seconds, document.steps or 1, gpus))
     if busy and not found.impossible:
+        busy = _under_load(busy, document.pace, step_seconds, gpus)
         utilization.idle_seconds = max(gpu_ns - busy.whole_ns, 0) / gpus / 1e9
         utilization.shares = time_shares(found, work.extra_flops, busy, gpu_ns)
     return utilization
@@ -109,6 +111,16 @@ def _busy_time(document: Document) -> BusyTime | None:
         tensor += in_a_step * sum(map(_tensor_ns, kernels))
         whole += in_a_step * sum(kernel.duration_ns or 0 for kernel in kernels)
     return BusyTime(tensor, whole - tensor, None if document.collectives else 0)
+
+
+def _under_load(busy: BusyTime, pace: Pace | None, step_seconds: float, gpus: int) -> BusyTime:
+    """A profiler lets the GPU rest between kernels. Without a rest it draws more power, and lowers its clock."""
+    if not pace or not pace.busy_seconds or not busy.whole_ns or busy.communication_ns is None:
+        return busy
+    stretch = min(pace.busy_seconds, step_seconds) * 1e9 * gpus / busy.whole_ns
+    if not 1 < stretch <= _MOST_SLOWER_UNDER_LOAD:
+        return busy
+    return busy._replace(tensor_ns=busy.tensor_ns * stretch, other_ns=busy.other_ns * stretch)
 
 
 def _tensor_ns(kernel: Kernel) -> int:

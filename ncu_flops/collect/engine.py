@@ -90,6 +90,9 @@ class Engine(ABC):
     def load_ahead(self) -> None:  # noqa: B027
         """Loads what `count_here` needs and starts no CUDA, so that processes forked from this one need not."""
 
+    def learn_kernels(self) -> None:  # noqa: B027
+        """Call it before CUDA starts. `count_here` then needs fewer passes for the kernels that have run before it."""
+
     def count_here(self, folder: str, request: Request) -> AbstractContextManager[None]:
         """Counts the regions that are entered in the block, and writes to the channel in `folder`.
 

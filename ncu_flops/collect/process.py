@@ -9,7 +9,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -103,14 +103,19 @@ def _interrupts() -> Iterator[threading.Event]:
             signal.signal(number, handler)
 
 
-def processes_of_run(channel: Path, session_id: int | None = None) -> set[int]:
+def all_processes() -> set[int]:
+    return {int(folder.name) for folder in Path("/proc").glob("[0-9]*")}
+
+
+def processes_of_run(channel: Path, candidates: Iterable[int], session_id: int | None = None) -> set[int]:
     """The living ones. Some leave the run's session, as torchrun's workers do, but keep our environment."""
     members, mark = set(), os.fsencode(f"{RUN_FOLDER}={channel}")
-    for folder in Path("/proc").glob("[0-9]*"):
+    for process in candidates:
+        folder = Path("/proc", str(process))
         with suppress(OSError):
             state, _, _, session = (folder / "stat").read_bytes().rpartition(b")")[2].split()[:4]
             if state != b"Z" and (int(session) == session_id or mark in (folder / "environ").read_bytes().split(b"\0")):
-                members.add(int(folder.name))
+                members.add(process)
     return members
 
 
@@ -171,7 +176,7 @@ class _ProcessTree:
                 time.sleep(tick)
 
     def _members(self) -> set[int]:
-        return processes_of_run(self._channel, self._root.pid)
+        return processes_of_run(self._channel, all_processes(), self._root.pid)
 
     def _signal(self, processes: set[int], number: int) -> None:
         for process in processes:

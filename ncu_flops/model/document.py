@@ -113,6 +113,8 @@ class Pace(Struct, kw_only=True):
     may_be_warming_up: bool
     # In one step, whether or not the GPU was idle meanwhile. Operators were timed in the profiled steps.
     host_times: list[HostTime]
+    # The mean of the steps in which the host stayed so far ahead that the GPU never waited for it.
+    busy_seconds: float | None = None
 
 
 class Tokens(Struct):

@@ -172,7 +172,8 @@ class _Checks:
         if self._pairs and self._pairs[0][1].mismatch:
             raise _Unknown("even its first call is wrong")
         if wrong := next((call for call in self._compared("equal", "late", "counted") if call.mismatch), None):
-            return False, f"{_WHEN[wrong.kind]}, {wrong.mismatch}"
+            stale = ". Its earlier outputs were overwritten, to show one that it returns again"
+            return False, f"{_WHEN[wrong.kind]}, {wrong.mismatch}" + stale * (wrong.kind == "equal")
         self._need_all_calls()
         new, equal = self._work(self._evidence.on_new_data), self._work(self._evidence.on_equal_data)
         has_fewer_flops = new.is_whole and equal.is_whole and equal.flops < 0.9 * new.flops

@@ -65,6 +65,7 @@ class Observer:
     def _observe(self) -> None:
         options, timer_before = self._job.options, _timer_functions()
         self._step("choosing the device")
+        choice.in_process_engine().learn_kernels()
         self._device = device = choose_device(options.device)
         self._seen.device, self._seen.gpu = str(device), gpu_of(device)
         self._stream = torch.cuda.current_stream() if device.type == "cuda" else None

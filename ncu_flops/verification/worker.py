@@ -8,6 +8,7 @@ import os
 import shutil
 import signal
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 import msgspec
@@ -22,7 +23,7 @@ from ncu_flops.verification.records import Case, Job, Observed, Side
 def main(channel: Channel, job_path: str) -> None:
     """Nothing here may start CUDA, which a forked process could then not use."""
     job = msgspec.convert(json.loads(Path(job_path).read_bytes()), Job)
-    choice.in_process_engine().load_ahead()
+    _load_ahead(has_many=len(job.cases) > 1)
     for case in job.cases:
         (outputs := case.outputs_of_call(0).parent).mkdir(parents=True)
         # The solution goes first, so that no right answer exists yet, on disk or in the GPU's memory.
@@ -30,6 +31,16 @@ def main(channel: Channel, job_path: str) -> None:
         if solution.is_loaded:
             _observe(job, case, "reference", channel)
         shutil.rmtree(outputs, ignore_errors=True)
+
+
+def _load_ahead(*, has_many: bool) -> None:
+    """What each forked process would otherwise load anew."""
+    choice.in_process_engine().load_ahead()
+    import_module("torch.utils.flop_counter")
+    if has_many:
+        # Triton hashes its own files before it looks into its cache, which takes over half a second.
+        with suppress(ImportError, AttributeError):
+            import_module("triton.runtime.cache").triton_key()
 
 
 def _observe(job: Job, case: Case, side: Side, channel: Channel) -> Observed:

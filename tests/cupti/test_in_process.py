@@ -79,6 +79,19 @@ assert set(result.kernels["basis"][0].values()) <= {"counters", None}
 """)
 
 
+def test_code_that_cannot_be_loaded_again_is_known_if_it_was_learnt_from_the_start():
+    check("""
+from ncu_flops.engines import choice
+choice.in_process_engine().learn_kernels()
+gpu.can_load_again = False
+for name in ("first", "between two counts"):
+    gpu.launch(name, ffma=4)
+    assert not gpu.is_watched or name != "first"
+    basis = ncu_flops.profile(gpu.launch, name, ffma=4).to_dict()["kernels"][0]["basis"]
+    assert (basis["fp32"], basis["tensor_fp64"]) == ("counters", "ruled_out"), basis
+""")
+
+
 def test_failures_are_named_and_the_next_call_still_counts():
     check("""
 from ncu_flops.engines.cupti.inside import idle

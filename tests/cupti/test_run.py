@@ -200,7 +200,7 @@ def test_a_timeout_keeps_what_was_launched_before_the_program_stalled(run):
 )
 def test_where_the_counters_are_refused_the_cause_is_named_and_the_times_remain(run, failure, told):
     done = run("with region('r', flops=500): gpu.launch(bf16=8), gpu.launch(fadd=1)", failure=failure)
-    assert (done.exit_code, done.starts, told in done.stderr, "Traceback" in done.stderr) == (3, 1, True, False)
+    assert (done.exit_code, done.starts, done.stderr.count(told), "Traceback" in done.stderr) == (3, 1, 1, False)
     total = done.json["total"]
     assert (total["duration_ns"], total["analytic_flops"], total["complete"]) == (2 * DURATION_NS, 500, True)
     assert (total["flops"], total["tensor_flops"], total["scalar_flops"], total["dram_bytes"]) == 4 * (None,)

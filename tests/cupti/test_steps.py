@@ -10,7 +10,7 @@ simulated_cupti.launch_for_operators(gpu)
 now = 0
 def spend(ms):
     global now
-    now += ms * 10**6
+    now += round(ms * 10**6)
 time.perf_counter_ns = lambda: now
 net = nn.Linear(64, 32, bias=False, dtype=torch.bfloat16)
 optimizer, x = torch.optim.SGD(net.parameters(), lr=0.1), torch.ones(16, 64, dtype=torch.bfloat16)
@@ -86,6 +86,47 @@ for _ in torch.utils.data.DataLoader(Data()):
     first = run(LOOP + script, "--step", 4).json["findings"][0]
     spent = {each["name"] or each["kind"]: round(each["duration_ns"] / 1e6) for each in first["details"]["host_times"]}
     assert (first["cause"], spent) == ("idle", {"data_loader": 50, "test::plans": 30, "wait": 15, "python": 5})
+
+
+QUEUE = """
+from ncu_flops.hooks.torch import step_timer
+class Event:
+    latest = 0
+    def __init__(self, _optimizer):
+        self.at = Event.latest = max(Event.latest + GPU_NS, now)
+    def query(self): return self.at <= now
+    def synchronize(self): globals().update(now=max(now, self.at))
+    def elapsed_time(self, other): return (other.at - self.at) / 1e6
+step_timer._mark = Event
+for _ in range(20): train(HOST_NS / 1e6)
+"""
+
+
+@pytest.mark.parametrize(
+    ("host", "gpu", "idle", "said"),
+    [(0.1, 1.1, 0, None), (0.1, 2, 0.5, "The host stayed ahead"), (2, 1.1, 0.5, "100% in Python")],
+)
+def test_the_host_is_blamed_only_where_the_gpu_waited_for_it(run, host, gpu, idle, said):
+    """The host's and the GPU's time for a step are multiples of that of its kernels under the profiler."""
+    kernels_ns = run(LOOP + "for _ in range(9): train()", "--step", 2).json["total"]["duration_ns"]
+    times = round(host * kernels_ns), round(gpu * kernels_ns)
+    found = run(f"{LOOP}HOST_NS, GPU_NS = {times}{QUEUE}", "--step", 10).json
+    assert found["utilization"]["shares"]["idle"] == pytest.approx(idle, abs=1e-3)
+    messages = [each["message"] for each in found["findings"] if each["cause"] == "idle"]
+    assert [said in message for message in messages] == [True] * bool(said)
+
+
+def test_ending_the_program_raises_no_error_about_a_loaders_workers(run):
+    script = """
+class Slow:
+    write = len
+    def flush(self): time.sleep(0.3)
+for _ in torch.utils.data.DataLoader(range(9), num_workers=1):
+    sys.stdout = Slow()
+    train()
+"""
+    done = run(f"import sys{LOOP}{script}", "--step", 1)
+    assert (done.exit_code, done.codes) == (0, []), done.stderr
 
 
 def test_a_mode_of_the_programs_keeps_working(run):

@@ -159,11 +159,11 @@ def test_kernelbenchs_examples_pass(name):
     assert found["verdict"] == "pass", found
 
 
-# Products, convolutions, norms, dropout, recurrent layers and attention, without those whose inputs have gigabytes.
+# Products, convolutions, norms, dropout, a recurrence and attention, without those whose inputs have gigabytes.
 PROBLEMS = {
-    "level1": "1 2 7 8 10 12 13 14 15 16 17 18 40 54 58 66 72 77 88 95",
-    "level2": "3 6 9 12 14 15 18 23 33 37 41 57 66 73 83",
-    "level3": "3 4 7 8 9 19 27 28 31 35 39 50",
+    "level1": "1 2 8 10 12 13 14 16 40 58 66 72",
+    "level2": "3 6 9 14 15 23 24 33 44 50 58 66 72 74 79 84 99",
+    "level3": "3 4 7 8 9 19 24 27 28 31 32 34 50",
 }
 
 

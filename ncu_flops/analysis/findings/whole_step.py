@@ -27,6 +27,7 @@ _OF_ATTENTION = (
     "cuDNN's attention makes a plan for each new shape, so pad to a few lengths, or try "
     "torch.backends.cuda.enable_cudnn_sdp(False)"
 )
+_HOST_WAS_AHEAD = "The host stayed ahead of it, so that is copies, collectives or the gaps between kernels"
 _HOW_TO_FIND = "To see where the host spends it, use ncu-flops run --step 10 with the cupti engine, or a trace"
 
 
@@ -42,7 +43,10 @@ def idle_times(document: Document) -> Iterator[tuple[Row, LostTime]]:
     if (found := document.utilization) and found.idle_seconds and not document.step_times:
         count = found.steps * found.gpus
         idle_ns = found.idle_seconds * 1e9
-        parts = _fitted(document.pace.host_times, idle_ns) if document.pace else []
+        parts = []
+        if pace := document.pace:
+            for_the_host_ns = max(found.step_seconds - (pace.busy_seconds or 0), 0) * 1e9
+            parts = _fitted(pace.host_times, min(idle_ns, for_the_host_ns)) if for_the_host_ns else []
         host_times = _summed([HostTime(each.kind, each.name, each.duration_ns * count) for each in parts])
         if lost := _idle(document, idle_ns * count, found.step_seconds * 1e9 * count, count, host_times):
             yield Row("total", kind="total"), lost
@@ -81,6 +85,8 @@ def _idle(
         is_attention = "attention" in (named[0].name or "") and _cudnn_attention_shapes(document) > 1
         remedy = _OF_ATTENTION if is_attention else _REMEDIES.get(named[0].kind, _OF_THE_HOST)
         said += [f"The host spent that time {', '.join(places)}", remedy]
+    elif document.pace and document.pace.busy_seconds:
+        said.append(_HOST_WAS_AHEAD)
     elif (shapes := _cudnn_attention_shapes(document)) > 1:
         said += [f"One possible cause is attention, which is called with {shapes:,} shapes: {_OF_ATTENTION}"]
     if not document.step_times and not document.pace:

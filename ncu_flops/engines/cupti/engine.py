@@ -90,6 +90,11 @@ class CuptiEngine(Engine):
         with suppress(CuptiError):
             load_companions()
 
+    def learn_kernels(self) -> None:
+        from ncu_flops.engines.cupti.inside.lifetime import learn_code_from_now_on
+
+        learn_code_from_now_on()
+
     @contextmanager
     def count_here(self, folder: str, request: Request) -> Iterator[None]:
         from ncu_flops.engines.cupti.inside.lifetime import counting_here

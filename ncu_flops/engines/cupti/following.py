@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from ncu_flops.collect.process import processes_of_run
+from ncu_flops.collect.process import all_processes, processes_of_run
 from ncu_flops.engines.cupti.inside.events import RangeOpened, RangeRead
 
 # To make a CUDA context takes longer than two of these.
@@ -19,6 +19,8 @@ class Follower:
         self._channel = channel
         self._bytes_seen = Counter[Path]()
         self._sightings = Counter[int]()
+        # Those from before the run. To read about all processes at each look would take a tenth of a core.
+        self._older = all_processes()
         self._looked_at = 0.0
         self.kernels = 0
         self.has_counts = self.has_failed = False
@@ -43,10 +45,12 @@ class Follower:
             self.has_failed |= b'"is_fatal": true' in lines
 
     def _unseen_process(self) -> str | None:
-        for process in processes_of_run(self._channel):
+        self._older &= (living := all_processes())
+        unhooked = (each for each in living - self._older if not (self._channel / f"{each}.jsonl").exists())
+        for process in processes_of_run(self._channel, unhooked):
             with suppress(OSError):
                 folder = Path("/proc", str(process))
-                if not (self._channel / f"{process}.jsonl").exists() and GPU_MAPPING in (folder / "maps").read_bytes():
+                if GPU_MAPPING in (folder / "maps").read_bytes():
                     # For a moment after a fork, a child has its parent's mappings.
                     self._sightings[process] += 1
                     if self._sightings[process] > 1:

@@ -38,8 +38,12 @@ class Gathering:
         """Why a run that was to count has only times."""
         if not self._refusals:
             return None
-        instead = "\nThe result has times and formulas, and no hardware FLOPs. --level time asks for only those."
-        return MachineError(self._refusals[0] + instead * self.has_counts)
+        if not self.has_counts:
+            return MachineError(self._refusals[0])
+        return MachineError(
+            "the counters were refused, and the warning not_counted says why.\n"
+            "The result has times and formulas, and no hardware FLOPs. --level time asks for only those."
+        )
 
     @cached_property
     def _refusals(self) -> list[str]:

@@ -51,8 +51,14 @@ class StepTimer:
         self._unwatched.close()
 
     def report(self) -> None:
-        if self._can_time and (steps := [_timed(*pair) for pair in pairwise(self._ends)]):
-            self._session.channel.send(StepsTimed(steps))
+        if self._can_time and len(self._ends) > 1:
+            last = self._ends[-1]
+            has_lead = last.event is not None and not last.event.query()
+            if has_lead:
+                last.event.synchronize()
+            # It relates the GPU's clock to the host's. Without it, the host had no lead that matters.
+            reached_ns = time.perf_counter_ns() if has_lead else None
+            self._session.channel.send(StepsTimed([_timed(*pair, last, reached_ns) for pair in pairwise(self._ends)]))
         if self._session.recorder:
             clock = self._session.host_clock
             clock.is_on = True
@@ -77,11 +83,17 @@ def _mark(optimizer: Any) -> Any:
     return stream.record_event(torch.cuda.Event(enable_timing=True))
 
 
-def _timed(start: _End, end: _End) -> TimedStep:
-    nanoseconds = end.host_ns - start.host_ns
+def _timed(start: _End, end: _End, last: _End, reached_ns: int | None) -> TimedStep:
+    """`reached_ns` is the host's time at which the GPU came to `last`."""
+    nanoseconds, lead_ns = end.host_ns - start.host_ns, 0
     if start.event is not None and end.event is not None:
-        start.event.synchronize()
-        end.event.synchronize()
-        nanoseconds = round(start.event.elapsed_time(end.event) * 1e6)
+        nanoseconds = _between(start, end)
+        lead_ns = max(reached_ns - _between(end, last) - end.host_ns, 0) if reached_ns else 0
     spent = {activity: each // end.steps for activity, each in end.spent_ns.items() if activity != "overhead"}
-    return TimedStep(nanoseconds // end.steps, spent, end.has_evaluation)
+    return TimedStep(nanoseconds // end.steps, spent, end.has_evaluation, lead_ns)
+
+
+def _between(start: _End, end: _End) -> int:
+    start.event.synchronize()
+    end.event.synchronize()
+    return round(float(start.event.elapsed_time(end.event)) * 1e6)

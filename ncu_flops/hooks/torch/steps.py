@@ -1,6 +1,7 @@
 """Counts optimizer steps, and for `--step` ends the program after the last that is profiled."""
 
 import os
+import signal
 import sys
 import traceback
 from contextlib import suppress
@@ -68,6 +69,9 @@ def _end_program(session: Session, torch: ModuleType) -> None:
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
     session.finish()
+    # A data loader's handler would raise an error about its dead workers. Only the main thread runs or sets one.
+    with suppress(ValueError):
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     for worker in torch.multiprocessing.active_children():
         worker.kill()
     for stream in (sys.stdout, sys.stderr):

@@ -29,6 +29,8 @@ class TimedStep:
     # How long the host was in the data loader, waited for the GPU and compiled, by the names of `HostKind`.
     host_ns: dict[str, int]
     has_evaluation: bool
+    # How long the GPU still had to work when the host was at the step's end.
+    lead_ns: int = 0
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Has CUPTI tell us of every launch, on the launching thread, before and after it, and of modules and NVTX ranges."""
 
 import ctypes
+from collections.abc import Callable
 from contextlib import suppress
 from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
@@ -130,11 +131,7 @@ class Subscription:
             data = structures.NvtxData.from_address(address)
             self._listener.on_nvtx_call(NVTX_CALLS[number], data.functionParams or 0, data.functionReturnValue or 0)
         elif number == structures.CUPTI_CBID_RESOURCE_MODULE_LOADED:
-            module = structures.ModuleData.from_address(
-                structures.ResourceData.from_address(address).resourceDescriptor
-            )
-            if module.pCubin:
-                self._listener.on_module_loaded(ctypes.string_at(module.pCubin, module.cubinSize))
+            _hand_over_module(address, self._listener.on_module_loaded)
         else:
             self._listener.on_context_ending(structures.ResourceData.from_address(address).context or 0)
 
@@ -160,6 +157,29 @@ class Subscription:
                 self._listener.before_capture(stream)
             elif not is_before and (number in CAPTURE_ENDS or data.functionReturnValue[0]):
                 self._listener.after_capture(stream)
+
+
+class ModuleSubscription:
+    """It hears only of modules, and so costs a launch nothing."""
+
+    def __init__(self, on_module_loaded: Callable[[bytes], None]) -> None:
+        self._callback = structures.ApiCallback(lambda *arguments: _hand_over_module(arguments[-1], on_module_loaded))
+        self._handle = ctypes.c_void_p()
+
+    def open(self) -> None:
+        call("cuptiSubscribe", ctypes.byref(self._handle), self._callback, None)
+        loaded = structures.CUPTI_CB_DOMAIN_RESOURCE, structures.CUPTI_CBID_RESOURCE_MODULE_LOADED
+        call("cuptiEnableCallback", 1, self._handle, *loaded)
+
+    def close(self) -> None:
+        with suppress(CuptiError):
+            call("cuptiUnsubscribe", self._handle)
+
+
+def _hand_over_module(address: int, on_module_loaded: Callable[[bytes], None]) -> None:
+    module = structures.ModuleData.from_address(structures.ResourceData.from_address(address).resourceDescriptor)
+    if module.pCubin:
+        on_module_loaded(ctypes.string_at(module.pCubin, module.cubinSize))
 
 
 def _launch_of(data: Any, function: str) -> DriverLaunch:

@@ -5,12 +5,13 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, wraps
 from types import ModuleType
 from typing import NoReturn
 
 from ncu_flops.engines.cupti.inside import torch_profiler
+from ncu_flops.engines.cupti.inside.callbacks import ModuleSubscription
 from ncu_flops.engines.cupti.inside.code_book import CodeBook
 from ncu_flops.engines.cupti.inside.library import CuptiError, library
 from ncu_flops.engines.cupti.inside.nvtx_ranges import INJECTION
@@ -26,6 +27,9 @@ from ncu_flops.model.events.session import HookFault
 
 _XLA_GRAPHS = "--xla_gpu_enable_command_buffer"
 _block_lock = threading.Lock()
+# Both are for the blocks that a process counts itself. The subscription is open between them, if there is one.
+_code_book = CodeBook(from_start=False)
+_between_blocks: ModuleSubscription | None = None
 
 
 def count_until_exit(session: Session, counting: Counting) -> None:
@@ -60,6 +64,17 @@ def _launch_xla_kernels_singly(_jax: ModuleType) -> None:
         os.environ["XLA_FLAGS"] = f"{flags} {_XLA_GRAPHS}=".strip()
 
 
+def learn_code_from_now_on() -> None:
+    """Some of cuBLAS's and cuDNN's kernels cannot be loaded a second time, and unknown code takes every tensor pass."""
+    global _code_book, _between_blocks
+    code_book = CodeBook(from_start=True)
+    subscription = ModuleSubscription(code_book.add_module)
+    # A failure comes again when the counting begins.
+    with suppress(CuptiError):
+        subscription.open()
+        _code_book, _between_blocks = code_book, subscription
+
+
 @contextmanager
 def counting_here(folder: str, counting: Counting) -> Iterator[None]:
     """Counts the regions that are entered in this block, and writes to the channel in `folder`.
@@ -68,15 +83,16 @@ def counting_here(folder: str, counting: Counting) -> Iterator[None]:
     """
     if not _block_lock.acquire(blocking=False):
         raise CuptiError("busy", "ncu-flops already counts in this process.\nLet that count end first.")
-    session, code_book = _own_session()
-    recorder = None
+    session, recorder = _own_session(), None
     try:
+        if _between_blocks:
+            _between_blocks.close()
         session.channel.folder = folder
         for name in needs.LIBRARY_NAMES.keys() & sys.modules.keys():
             report_version(session, name, sys.modules[name])
         for message in session.faults.messages:
             session.channel.send(HookFault(message))
-        recorder = Recorder(session, counting, code_book)
+        recorder = Recorder(session, counting, _code_book)
         session.use_recorder(recorder)
         recorder.attach()
         if recorder.failure:
@@ -92,6 +108,9 @@ def counting_here(folder: str, counting: Counting) -> Iterator[None]:
             sessions.in_process, regions._IS_PROFILED = None, False
             session.channel.folder = ""
             session.use_recorder(None)
+            with suppress(CuptiError):
+                if _between_blocks:
+                    _between_blocks.open()
             _block_lock.release()
     # Ctrl-C can arrive inside the driver's callback, out of which nothing can be raised.
     if isinstance(recorder.failure, KeyboardInterrupt):
@@ -99,10 +118,10 @@ def counting_here(folder: str, counting: Counting) -> Iterator[None]:
 
 
 @cache
-def _own_session() -> tuple[Session, CodeBook]:
+def _own_session() -> Session:
     """Its hooks stay installed, and do nothing while no region is open."""
     session = Session("", Options("regions", label_operators=True, once_per_signature=True))
     session.use_recorder(None)
     install_hooks(session)
     torch_profiler.keep_off_the_gpu(lambda: session.is_active)
-    return session, CodeBook(from_start=False)
+    return session

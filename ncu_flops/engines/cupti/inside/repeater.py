@@ -85,11 +85,11 @@ class Repeater:
     def around(self, call: Repeatable) -> Iterator[None]:
         """The program's own call is made in here."""
         context, own = self._counter.context_for(call), Making(call, None)
-        if not self._has_room_for(call.blocks, context):
+        if not (has_room := self._has_room_for(call.blocks, context)):
             self.repeat_waiting()
         copies, before = None, None
         with suppress(NoRoom):
-            if self._has_room_for(call.blocks, context):
+            if has_room or self._has_room_for(call.blocks, context):
                 copies = Copies(call.blocks, context)
             else:
                 before = self._make_beforehand(call, context)
@@ -110,7 +110,6 @@ class Repeater:
     def make_room(self) -> None:
         """The program may need the copies' memory, as its activations grow."""
         if self._waiting.get(threading.get_ident()) and time.monotonic() - self._checked_at > _SECONDS_BETWEEN_CHECKS:
-            self._checked_at = time.monotonic()
             contexts = (each.context for each in self._all_waiting() if each.context)
             if not self._has_room_for((), next(contexts, None)):
                 self.repeat_waiting()
@@ -137,7 +136,7 @@ class Repeater:
         return [each for own in list(self._waiting.values()) for each in own]
 
     def _has_room_for(self, blocks: Sequence[Block], context: int | None) -> bool:
-        held = [each.copies for each in self._all_waiting()]
+        held, self._checked_at = [each.copies for each in self._all_waiting()], time.monotonic()
         on_gpu = sum(each.gpu_bytes for each in held) + sum(block.size for block in blocks if block.is_on_gpu)
         on_host = sum(each.host_bytes for each in held) + sum(block.size for block in blocks if not block.is_on_gpu)
         if max(on_gpu, on_host) > MOST_BYTES:
