@@ -361,6 +361,8 @@ def launch_for_operators(simulation):
                 products = output.numel() * args[1].shape[0]
                 kind = {torch.bfloat16: "bf16", torch.float16: "fp16"}.get(output.dtype)
                 simulation.launch("gemm", output.numel(), **({kind: 2 * products} if kind else {"ffma": products}))
+            elif "attention" in name:
+                simulation.launch(name, ffma=1)
             elif isinstance(output, torch.Tensor) and not func.is_view and "empty" not in name and name not in idle:
                 simulation.launch(name, output.numel(), fadd=output.numel())
             return output

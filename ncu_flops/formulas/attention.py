@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from ncu_flops.formulas.tensors import values_of
+from ncu_flops.formulas.tensors import CausalMask, values_of
 from ncu_flops.model.signature import TensorSpec
 
 # The value of `custom_mask_type`, in the memory-efficient kernels, for a causal mask that ends in the last corner.
@@ -20,6 +20,7 @@ _KEY_ENDS = ("cum_seq_k", "cu_seq_k", "cu_seqlens_k")
 _KEYS_IN_USE = ("seqused_k", "seqlen_k")
 # The arguments whose values the formulas read.
 OFFSET_ARGUMENTS = frozenset((*_QUERY_ENDS, *_KEY_ENDS, *_KEYS_IN_USE))
+MASK_ARGUMENTS = ("attn_bias", "attn_mask", "bias")
 
 
 class Mask(NamedTuple):
@@ -93,6 +94,8 @@ class AttentionOperator(NamedTuple):
         if keys_in_use is not None:
             key_lengths = list(values_of(keys_in_use))
         mask, lengths = self._mask(named), zip(query_lengths, key_lengths, strict=True)
+        if mask[:2] == (None, None) and isinstance(_one_of(named, MASK_ARGUMENTS), CausalMask):
+            mask = Mask(after=0, from_bottom_right=True)
         doubled = sum(mask.doubled_pairs(queries, keys, halve_causal=halve_causal) for queries, keys in lengths)
         each = flops_for_each_pair(query.shape[-1], value.shape[-1], is_backward=self.is_backward)
         return int(heads * doubled * each // 2)

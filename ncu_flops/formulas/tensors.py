@@ -1,4 +1,4 @@
-"""Tensors of which a formula needs more than the shape. A trace records neither kind, so its formulas are unknown."""
+"""Tensors of which a formula needs more than the shape. A trace records no more than that."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,11 @@ class Offsets(TensorSpec):
     """A small integer tensor whose values decide the work, such as the ends of groups or of sequences."""
 
     values: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class CausalMask(TensorSpec):
+    """Attention's mask, where it was seen to hide every key that comes after its query."""
 
 
 @dataclass(frozen=True, slots=True)

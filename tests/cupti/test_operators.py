@@ -154,3 +154,15 @@ with region("r"):
     )
     total = done.json["total"]
     assert (total["kernels"], total["multiplied_kernels"], total["flops"], done.codes) == (1, 1, 1024, [])
+
+
+def test_calls_that_differ_only_in_what_their_masks_hide_have_their_own_formulas(run):
+    script = """
+query, every = torch.ones(1, 1, 8, 4), torch.zeros(8, 8)
+for name, mask in dict(causal=torch.full((8, 8), -torch.inf).triu(1), full=every).items():
+    with region(name):
+        for _ in range(3): torch.nn.functional.scaled_dot_product_attention(query, query, query, mask)
+"""
+    found = run(WITH_TORCH + script).json
+    assert [each["analytic_flops"] for each in found["regions"]] == [3 * 32 * 4 * 4, 3 * 64 * 4 * 4]
+    assert (found["total"]["kernels"], found["total"]["multiplied_kernels"]) == (6, 4), "the masks are read unseen"

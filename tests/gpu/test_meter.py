@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from ncu_flops import Meter
+from ncu_flops import Meter, profile
 
 torch = pytest.importorskip("torch")
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:ncu_flops")]
@@ -56,6 +56,31 @@ def test_a_mix_is_counted_from_the_first_step_and_pytorch_gives_its_formula(a):
                     a @ a, half @ half
             assert (meter.last.tensor_flops, meter.last.ratio) == (2 * products * PRODUCT, 1)
             assert meter.last.mfu == pytest.approx(meter.last.hfu)
+
+
+def test_no_count_is_carried_over_where_a_type_takes_more_than_one_pass(a):
+    half, products = a.half(), iter((1, 3, 2))
+    half @ half
+    found = counts(lambda: [half @ half for _ in range(next(products))], types=["fp16"])
+    assert list(found) == [PRODUCT, 3 * PRODUCT, 2 * PRODUCT]
+
+
+@pytest.mark.parametrize("backend", ["EFFICIENT_ATTENTION", "CUDNN_ATTENTION"])
+def test_a_causal_mask_tensor_halves_the_formula(a, backend):
+    query, mask = a.view(4, 8, 1024, 128).requires_grad_(), torch.ones(1024, 1024, device="cuda").tril().bool()
+
+    def step():
+        with torch.nn.attention.sdpa_kernel(getattr(torch.nn.attention.SDPBackend, backend)):
+            torch.nn.functional.scaled_dot_product_attention(query, query, query, mask).sum().backward()
+
+    step()
+    with Meter() as meter, meter.step():
+        step()
+    forward = 4 * 8 * 1024**2 // 2 * 4 * 128
+    assert meter.last.model_tflops * 1e12 * meter.last.seconds == pytest.approx(3 * forward)
+    assert (
+        sum(op["analytic_flops"] for op in profile(step).to_dict()["ops"] if "attention" in op["name"]) == 3.5 * forward
+    )
 
 
 def test_work_outside_the_first_pass_is_found(a):

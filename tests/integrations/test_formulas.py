@@ -36,6 +36,41 @@ def test_recomputation_is_not_the_models_work(how):
         assert (formulas.model, formulas.executed) == ({"fp32": 3 * PRODUCT}, {"fp32": 4 * PRODUCT})
 
 
+def lower(queries, keys):
+    return torch.ones(queries, keys, dtype=torch.bool).tril(keys - queries)
+
+
+def padded(mask):
+    return torch.stack([mask, mask & (torch.arange(mask.shape[1]) < 5)])[:, None]
+
+
+def but_for(mask, query, key):
+    mask[..., query, key] = True
+    return mask
+
+
+@pytest.mark.parametrize(
+    ("mask", "pairs"),
+    [
+        (lower(8, 8), 32),
+        (padded(lower(8, 8)), 32),
+        (torch.zeros(8, 8).masked_fill(~lower(8, 8), -10_000), 32),
+        (lower(3, 8), 6 + 7 + 8),
+        (lower(1100, 1100), 1100**2 // 2),
+        (but_for(lower(1100, 1100), 1098, 1099), 1100**2),
+        (padded(torch.ones(8, 8, dtype=torch.bool)), 64),
+        (-torch.ones(8, 8).triu(1), 64),
+        (torch.ones(1, 8, dtype=torch.bool), 8),
+    ],
+)
+def test_a_mask_tensor_counts_as_causal_only_if_it_hides_every_later_key(mask, pairs):
+    query, key = (torch.ones(2, 3, length, SIZE, requires_grad=True) for length in mask.shape[-2:])
+    attention = torch.nn.functional.scaled_dot_product_attention
+    formulas = formulas_of(lambda: attention(query, key, key, mask).sum().backward())
+    forward = 2 * 3 * pairs * 4 * SIZE
+    assert (formulas.model, formulas.executed) == ({"fp32": 3 * forward}, {"fp32": 3.5 * forward})
+
+
 def test_a_closure_is_the_models_work_and_the_optimizers_products_are_not():
     a = matrix()
     optimizer = torch.optim.Muon([a])

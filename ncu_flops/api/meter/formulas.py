@@ -14,11 +14,12 @@ from ncu_flops.assemble.model_work import model_flops
 from ncu_flops.formulas.built_in import is_product
 from ncu_flops.formulas.registry import registered
 from ncu_flops.hooks.runtime.calls import CallFacts
-from ncu_flops.hooks.torch import flex_operator, pytorch_registry
+from ncu_flops.hooks.torch import flex_operator, mask_tensors, pytorch_registry
 from ncu_flops.hooks.torch.dispatch import OperatorMode, Value
 from ncu_flops.hooks.torch.modules import current_phase
 from ncu_flops.hooks.torch.operator_call import OperatorCall, operator_work, peak_type
 from ncu_flops.model.launch import Gpu
+from ncu_flops.model.signature import Work
 
 # The most that torch needs to hand an operator to Python and back, with room for a slow CPU.
 _SECONDS_AN_OPERATOR = 100e-6
@@ -34,6 +35,8 @@ class FormulaWatcher(OperatorMode):
         self.formulas = Formulas()
         # By how much it may have slowed the step.
         self.most_seconds = 0.0
+        # For each call with a mask tensor: whether that is causal, and what then comes off its formula.
+        self._masked: list[tuple[Any, Formulas]] = []
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -43,6 +46,11 @@ class FormulaWatcher(OperatorMode):
                     stack.enter_context(self._noticing(kind, method, name_products))
             with self:
                 yield
+        # To read these any sooner would take the host's lead away.
+        for is_causal, hidden in self._masked:
+            if self.attempt(None, partial(bool, is_causal), False):
+                self.formulas.executed -= hidden.executed
+                self.formulas.model -= hidden.model
 
     def is_watching(self) -> bool:
         self.most_seconds += _SECONDS_AN_OPERATOR
@@ -76,7 +84,11 @@ class FormulaWatcher(OperatorMode):
         name, output = call.operator.name(), call.invoke()
 
         def add() -> None:
-            self._add(name, flex_operator.describe(name, call.args, output, flex_operator.count_pairs(name, call.args)))
+            _add_to(
+                self.formulas,
+                name,
+                flex_operator.describe(name, call.args, output, flex_operator.count_pairs(name, call.args)),
+            )
 
         self.attempt(call, add, None)
         return output
@@ -87,14 +99,12 @@ class FormulaWatcher(OperatorMode):
         if self.is_on_gpu(call):
             signature = call.signature(output)
             work = operator_work(call, output, signature)
-            self._add(call.name, CallFacts(work, signature.arguments, peak_type(signature)))
-
-    def _add(self, name: str, facts: CallFacts) -> None:
-        if facts.work.flops is None or facts.peak is None:
-            self.formulas.unseen = f"{name}, which has no formula"
-            return
-        self.formulas.executed[facts.peak] += facts.work.flops
-        self.formulas.model[facts.peak] += model_flops(name, current_phase(), facts.work.flops, facts.arguments.tensors)
+            facts = CallFacts(work, signature.arguments, peak_type(signature))
+            _add_to(self.formulas, call.name, facts)
+            if work.flops and (is_causal := mask_tensors.hides_the_future(call)) is not None:
+                needed = operator_work(call, output, mask_tensors.with_causal_mask(signature)).flops or work.flops
+                self._masked.append((is_causal, hidden := Formulas()))
+                _add_to(hidden, call.name, facts._replace(work=Work(work.flops - needed)))
 
     @contextmanager
     def _noticing(self, kind: type, method: str, name_products: Callable[[Any, Any], str | None]) -> Iterator[None]:
@@ -112,6 +122,14 @@ class FormulaWatcher(OperatorMode):
             yield
         finally:
             setattr(kind, method, launch)
+
+
+def _add_to(formulas: Formulas, name: str, facts: CallFacts) -> None:
+    if facts.work.flops is None or facts.peak is None:
+        formulas.unseen = f"{name}, which has no formula"
+        return
+    formulas.executed[facts.peak] += facts.work.flops
+    formulas.model[facts.peak] += model_flops(name, current_phase(), facts.work.flops, facts.arguments.tensors)
 
 
 @cache

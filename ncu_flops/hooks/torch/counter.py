@@ -5,6 +5,7 @@ from typing import Any
 
 from ncu_flops.hooks.torch import flex_operator
 from ncu_flops.hooks.torch.dispatch import OperatorMode
+from ncu_flops.hooks.torch.mask_tensors import signature_of
 from ncu_flops.hooks.torch.operator_call import OperatorCall, operator_work
 from ncu_flops.model.signature import Work, total_work
 
@@ -19,7 +20,7 @@ class _WorkCounter(OperatorMode):
         output = self.execute(call)
         # A custom operator with no formula is the sum of what it called.
         if len(self.works) == before:
-            self.works.append(operator_work(call, output, call.signature(output)))
+            self.works.append(operator_work(call, output, signature_of(call, output)))
         return output
 
     def run_flex_attention(self, call: OperatorCall) -> Any:

@@ -13,13 +13,14 @@ import torch
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack, _pop_mode, _push_mode
 
 from ncu_flops.formulas import built_in as formulas
+from ncu_flops.formulas.attention import ATTENTION
 from ncu_flops.formulas.products import CONVOLUTIONS
 from ncu_flops.formulas.registry import registered
 from ncu_flops.hooks import needs
 from ncu_flops.hooks.runtime.calls import CallFacts
 from ncu_flops.hooks.runtime.launch_keys import launch_key
 from ncu_flops.hooks.runtime.session import Session
-from ncu_flops.hooks.torch import flex_operator
+from ncu_flops.hooks.torch import flex_operator, mask_tensors
 from ncu_flops.hooks.torch import operator_call as pytorch
 from ncu_flops.hooks.torch.call_keys import arguments_key, backend_settings
 from ncu_flops.hooks.torch.dispatch import OperatorMode, Value
@@ -73,7 +74,7 @@ class OperatorLabeller(OperatorMode):
         return self.session.calls.run(name, call.invoke, describe)
 
     def signature(self, call: OperatorCall, output: Any) -> Signature:
-        return call.signature(output)
+        return mask_tensors.signature_of(call, output)
 
     def _prepare(self, call: OperatorCall) -> Callable[[], Any]:
         """Do what comes before the call, and return what runs it."""
@@ -113,7 +114,14 @@ class OperatorLabeller(OperatorMode):
         # An optimizer's step size changes every step, and its work does not.
         exact_floats = "_foreach_" not in call.name or "pow" in call.name
         arguments = (call.args, tuple(call.kwargs.items()))
-        return call.operator, arguments_key(arguments, exact_floats=exact_floats), backend_settings()
+        key = arguments_key(arguments, exact_floats=exact_floats)
+        return call.operator, key, backend_settings(), self._has_causal_mask(call)
+
+    def _has_causal_mask(self, call: OperatorCall) -> bool:
+        if formulas.short_name(call.name) not in ATTENTION:
+            return False
+        with self.session.switch.paused():
+            return bool(mask_tensors.hides_the_future(call))
 
     def _record_collective(self, call: OperatorCall) -> None:
         if "wait" not in call.name and self.session.switch.is_in_scope:

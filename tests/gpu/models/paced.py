@@ -18,7 +18,7 @@ class Net(nn.ModuleList):
         return x.float().square().mean()
 
 
-net = Net(nn.Sequential(nn.Linear(WIDTH, WIDTH, bias=False), nn.Tanh()) for _ in range(LAYERS))
+net = Net(nn.Sequential(nn.Linear(WIDTH, WIDTH, bias=False), nn.GELU()) for _ in range(LAYERS))
 net.to("cuda", torch.bfloat16)
 model = torch.compile(net, mode=sys.argv[2]) if sys.argv[2:] else net
 optimizer = torch.optim.AdamW(net.parameters(), fused=True)

@@ -14,8 +14,9 @@ from ncu_flops.engines.cupti.inside.library import CuptiError
 from ncu_flops.engines.cupti.inside.turns import Turn
 from ncu_flops.model.launch import KernelRun
 
-# How many ranges each pass holds before they must be read. A place costs 1 ms once, and a batch 50 ms.
-ROOM = 80
+# How many ranges each pass holds before they must be read. A batch costs 45 ms, and 0.25 ms for each place, used or
+# not. So the larger one suits a program, and the smaller one a single call.
+ROOM, ROOM_FOR_A_CALL = 80, 32
 # What has not been read is lost if the process is killed.
 LONGEST_UNREAD_SECONDS = 1.0
 _PASS_NUMBERS = {"tensor": 0, "replay": 0, "scalar": 1}
@@ -49,8 +50,8 @@ class _Unread(NamedTuple):
 class Passes:
     """It holds the counters of one device from its creation until `close`."""
 
-    def __init__(self, device: Device) -> None:
-        self.device = device
+    def __init__(self, device: Device, room: int) -> None:
+        self.device, self._room = device, room
         self.turn = Turn(driver.uuid_of(device.gpu))
         # That of the latest launch, for as long as its session lasts.
         self.way: Way | None = None
@@ -129,7 +130,7 @@ class Passes:
             if way.kind == "replay":
                 self._session = CounterSession(self.device, [*metrics, DURATION], replays_kernels=True)
             else:
-                self._session = CounterSession(self.device, metrics, ROOM + 1, passes=1 + way.has_scalar_pass)
+                self._session = CounterSession(self.device, metrics, self._room + 1, passes=1 + way.has_scalar_pass)
         self.way = way
         return self._session
 

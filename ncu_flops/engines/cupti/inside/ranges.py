@@ -11,7 +11,7 @@ from ncu_flops.engines.cupti.inside.code_book import CodeBook, joined
 from ncu_flops.engines.cupti.inside.counters import Device, current_device
 from ncu_flops.engines.cupti.inside.events import CountersRefused, RangeRead
 from ncu_flops.engines.cupti.inside.library import SHARED_GPU, CuptiError
-from ncu_flops.engines.cupti.inside.passes import ROOM, Passes
+from ncu_flops.engines.cupti.inside.passes import Passes
 from ncu_flops.engines.cupti.inside.repeater import Making
 from ncu_flops.engines.cupti.inside.timings import Timings
 from ncu_flops.engines.cupti.inside.ways import Ways
@@ -31,11 +31,17 @@ class Ranges:
     """It has no lock of its own, and its caller must hold one."""
 
     def __init__(
-        self, counting: Counting, code_book: CodeBook, channel: Channel, report_fault: Callable[[str, str], None]
+        self,
+        counting: Counting,
+        code_book: CodeBook,
+        channel: Channel,
+        report_fault: Callable[[str, str], None],
+        room: int,
     ) -> None:
         self._code_book, self._channel, self._report_fault = code_book, channel, report_fault
         self.uses_counters, self._can_fall_back = counting.uses_counters, counting.times_if_refused
         self.ways = Ways(counting, code_book, channel)
+        self._room = room
         self.gpu: Gpu | None = None
         self.context: int | None = None
         self._device: Device | None = None
@@ -44,7 +50,7 @@ class Ranges:
 
     @property
     def is_batch_full(self) -> bool:
-        return self._passes is not None and self._passes.ranges_in_this_pass > ROOM - _USUAL_KERNELS
+        return self._passes is not None and self._passes.ranges_in_this_pass > self._room - _USUAL_KERNELS
 
     def settle_in(self, context: int) -> None:
         """It must be the current context."""
@@ -108,7 +114,7 @@ class Ranges:
         if self._passes is None:
             if (kept := idle.take()) and kept.device != device:
                 kept.close()
-            self._passes = kept if kept and kept.device == device else Passes(device)
+            self._passes = kept if kept and kept.device == device else Passes(device, self._room)
         way, code = self.ways.choose(number, launch, making, device, self._passes.way)
         self._passes.begin_range(way, launch, partial(self._report, number, code, is_graph=not launch.symbol))
         # A result has counts or it has none.

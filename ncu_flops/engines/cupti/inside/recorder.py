@@ -27,6 +27,7 @@ from ncu_flops.engines.cupti.inside.events import (
 from ncu_flops.engines.cupti.inside.groups import Group, prepare
 from ncu_flops.engines.cupti.inside.labels import OpenLabels
 from ncu_flops.engines.cupti.inside.library import CuptiError
+from ncu_flops.engines.cupti.inside.passes import ROOM, ROOM_FOR_A_CALL
 from ncu_flops.engines.cupti.inside.ranges import Ranges
 from ncu_flops.engines.cupti.inside.repeater import Repeater
 from ncu_flops.hooks.runtime.environment import Counting
@@ -76,7 +77,8 @@ class Recorder:
         self._closed = threading.Event()
         self._keeper: threading.Thread | None = None
         self._preparing: threading.Thread | None = None
-        self._ranges = Ranges(self._counting, self._code_book, self._session.channel, self._report_fault)
+        room = ROOM_FOR_A_CALL if self._session.is_in_process else ROOM
+        self._ranges = Ranges(self._counting, self._code_book, self._session.channel, self._report_fault, room)
         self._repeater = Repeater(self, scalar=self._counting.scalar)
         self._session.channel.send(CountingBegan())
 
