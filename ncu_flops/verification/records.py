@@ -20,6 +20,8 @@ Count = Literal["new_data", "equal_data"]
 # Whose fault it is if a process ends in a step. The setting is the problem's file and the machine.
 Blame = Literal["model", "engine", "setting"]
 COUNT_REQUEST = Request(scope="regions", label_operators=True)
+# It ends each saved record, so that one which a crash has cut short is passed over. JSON holds no bare tab.
+_WHOLE = b"\t"
 
 
 class Options(Struct, frozen=True):
@@ -93,14 +95,16 @@ class Observed(Struct):
     why_uncounted: str | None = None
 
     def save(self, folder: Path) -> None:
-        (draft := folder / "observed.draft").write_bytes(msgspec.json.encode(self))
-        draft.replace(folder / "observed.json")
+        """It adds a line, since replacing a file waits for the disk."""
+        with (folder / "observed.jsonl").open("ab") as file:
+            file.write(b"\n" + msgspec.json.encode(self) + _WHOLE)
 
     @classmethod
     def load(cls, folder: Path) -> "Observed | None":
         """None if the process never began."""
         try:
-            return msgspec.json.decode((folder / "observed.json").read_bytes(), type=cls)
+            written = (folder / "observed.jsonl").read_bytes()
+            return msgspec.json.decode(written.rpartition(_WHOLE)[0].rpartition(b"\n")[2], type=cls)
         except FileNotFoundError:
             return None
         except msgspec.DecodeError:

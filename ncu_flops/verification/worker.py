@@ -3,6 +3,7 @@
 So a solution cannot reach the reference, its outputs or the comparison, and what it breaks ends with its process.
 """
 
+import gc
 import json
 import os
 import shutil
@@ -31,6 +32,8 @@ def main(channel: Channel, job_path: str) -> None:
         if solution.is_loaded:
             _observe(job, case, "reference", channel)
         shutil.rmtree(outputs, ignore_errors=True)
+    # Python's own exit takes half a second to unload torch.
+    os._exit(0)
 
 
 def _load_ahead(*, has_many: bool) -> None:
@@ -41,6 +44,8 @@ def _load_ahead(*, has_many: bool) -> None:
         # Triton hashes its own files before it looks into its cache, which takes over half a second.
         with suppress(ImportError, AttributeError):
             import_module("triton.runtime.cache").triton_key()
+    # A collection in a forked process would otherwise copy every page that holds one of torch's objects.
+    gc.freeze()
 
 
 def _observe(job: Job, case: Case, side: Side, channel: Channel) -> Observed:
