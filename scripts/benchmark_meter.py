@@ -10,9 +10,9 @@ from contextlib import AbstractContextManager, nullcontext
 import torch
 
 import ncu_flops
+from ncu_flops.api.meter.meter import DEFAULT_EVERY
 
 SIZE, STEP_SECONDS, TARGET = 8192, 0.1, 0.005
-DEFAULT_EVERY = 50
 
 
 def seconds_of(steps: int, work: Callable[[], None], mark: Callable[[], AbstractContextManager[None]]) -> float:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import SupportsFloat
 
 from ncu_flops.api.meter.figures import StepFigures
-from ncu_flops.api.meter.meter import Meter
+from ncu_flops.api.meter.meter import DEFAULT_EVERY, Meter
 from ncu_flops.api.result import Result
 from ncu_flops.hooks.runtime.regions import checked_count
 from ncu_flops.model.errors import ProgramError
@@ -35,7 +35,7 @@ class TrainingMeter:
         self,
         *,
         flops: SupportsFloat | None = None,
-        every: int = 50,
+        every: int = DEFAULT_EVERY,
         warmup: int = 4,
         types: Iterable[str] | None = None,
         peak_tflops: float | None = None,

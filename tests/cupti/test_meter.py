@@ -135,10 +135,10 @@ def test_no_count_is_carried_over(gpu):
 @pytest.mark.parametrize("rare", ["tf32", "fp64", "sparse_fp16"])
 def test_counts_that_fall_short_of_the_formula_are_no_total_until_the_rest_is_found(gpu, rare):
     with Meter() as meter:
-        first, *later = (gpu.step(meter, flops=10, bf16=4, **{rare: 6}) for _ in range(51))
+        first, *later = (gpu.step(meter, flops=10, bf16=4, **{rare: 6}) for _ in range(101))
     assert (first.tensor_flops, first.tensor_flops_at_least, first.hfu, first.mfu) == (None, 4, None, None)
     assert {last.tensor_flops for last in later[:4]} <= {None, 10} == {None} | {last.tensor_flops for last in later[4:]}
-    assert later[-1].step == 51
+    assert later[-1].step == 101
 
 
 @pytest.mark.parametrize("work", [{"bf16": 8}, {"mma_bf16": 4, "fp16": 4}], ids=["with room", "a full pass"])
@@ -181,16 +181,16 @@ def test_on_other_chips_a_search_tries_every_counter_and_ends(chip):
 @pytest.mark.parametrize(
     ("loop", "seconds"),
     [
-        pytest.param({"host": 0.02}, 0.1 + 0.02 / 49, id="the host runs ahead"),
-        pytest.param({"host": 0.02, "gap": 0.05}, 0.1 + 0.02 / 49, id="and hides the data loader"),
+        pytest.param({"host": 0.02}, 0.1 + 0.02 / 99, id="the host runs ahead"),
+        pytest.param({"host": 0.02, "gap": 0.05}, 0.1 + 0.02 / 99, id="and hides the data loader"),
         pytest.param({"host": 0.02, "gap": 0.28}, 0.3, id="the data loader is the limit"),
     ],
 )
 def test_a_steps_time_is_the_loops(gpu, loop, seconds):
     for flops in (TERA, None):
         with Meter() as meter:
-            last = [gpu.step(meter, flops=flops, bf16=TERA, **loop) for _ in range(51)][-1]
-        assert (last.step, last.seconds) == (51, near(seconds))
+            last = [gpu.step(meter, flops=flops, bf16=TERA, **loop) for _ in range(101)][-1]
+        assert (last.step, last.seconds) == (101, near(seconds))
 
 
 def test_an_evaluation_between_two_steps_is_not_their_time(gpu):

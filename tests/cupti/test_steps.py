@@ -88,6 +88,12 @@ for _ in torch.utils.data.DataLoader(Data()):
     assert (first["cause"], spent) == ("idle", {"data_loader": 50, "test::plans": 30, "wait": 15, "python": 5})
 
 
+def test_a_measured_cause_goes_before_the_time_that_is_left_over(run):
+    loop = "for _ in torch.utils.data.DataLoader(range(9), collate_fn=lambda _: spend(40)): train(60)"
+    message = run(LOOP + loop, "--step", 4).json["findings"][0]["message"]
+    assert "40% in the data loader, 60% in Python" in message and "more workers" in message
+
+
 QUEUE = """
 from ncu_flops.hooks.torch import step_timer
 class Event:

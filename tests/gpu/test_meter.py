@@ -91,7 +91,7 @@ def test_work_outside_the_first_pass_is_found(a):
 
 def test_a_steps_time_is_the_loops_where_the_host_runs_ahead(a):
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    with Meter() as meter:
+    with Meter(every=50) as meter:
         for number in range(1, 52):
             if number in (11, 41):
                 (start if number == 11 else end).record()
@@ -123,7 +123,7 @@ def test_the_callback_logs_hfu_and_mfu_in_transformers(a, tmp_path):
     transformers.Trainer(model, arguments, train_dataset=[{"labels": 0}] * 200, callbacks=[callback]).train()
     (hfu,), (mfu,) = logged(tmp_path, "train/hfu", "train/mfu")
     assert 0 < hfu == pytest.approx(mfu)
-    assert callback.result().total["tensor_flops"] == 4 * PRODUCT
+    assert callback.result().total["flops_at_least"] == 4 * PRODUCT
 
 
 def test_the_callback_logs_hfu_and_mfu_in_lightning(a, tmp_path):

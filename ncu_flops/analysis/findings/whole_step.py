@@ -9,7 +9,7 @@ from ncu_flops.model.document import Document, FindingDetails, HostTime
 from ncu_flops.model.grouping import group_by
 from ncu_flops.model.units import duration, shortened
 
-_NOTABLE_SHARE = 0.05
+_NOTABLE_SHARE, _LEADING_SHARE = 0.05, 0.25
 _MOST_NAMED = 3
 _PLACES = {
     "data_loader": "in the data loader",
@@ -81,6 +81,9 @@ def _idle(
     state = "idle or in a collective" if is_untimed else "idle"
     said = [f"the GPU is {state} for {idle_ns / whole_ns:.0%} of a step of {duration(whole_ns / steps)}"]
     if named := [each for each in host_times[:_MOST_NAMED] if each.duration_ns >= _NOTABLE_SHARE * idle_ns]:
+        # Python's time is only what is left over, so causes that were measured go first if they weigh enough.
+        if sum(each.duration_ns for each in named if each.kind != "python") >= _LEADING_SHARE * idle_ns:
+            named.sort(key=lambda each: each.kind == "python")
         places = (f"{each.duration_ns / idle_ns:.0%} {_place(each)}" for each in named)
         is_attention = "attention" in (named[0].name or "") and _cudnn_attention_shapes(document) > 1
         remedy = _OF_ATTENTION if is_attention else _REMEDIES.get(named[0].kind, _OF_THE_HOST)

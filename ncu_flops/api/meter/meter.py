@@ -23,6 +23,8 @@ from ncu_flops.model.errors import InputError, ProgramError
 from ncu_flops.model.settings import Settings
 from ncu_flops.model.work_types import LIKELIEST_FIRST, TENSOR_FLOAT_TYPES
 
+# CUPTI takes up to 40 ms to start and stop for a step. That is then 0.4% of a loop whose steps take 100 ms.
+DEFAULT_EVERY = 100
 _ALL_TYPES = [name for name in LIKELIEST_FIRST if name in TENSOR_FLOAT_TYPES]
 
 
@@ -57,7 +59,7 @@ class Meter:
     def __init__(
         self,
         types: Iterable[str] | None = None,
-        every: int = 50,
+        every: int = DEFAULT_EVERY,
         *,
         device: int | None = None,
         peak_tflops: float | None = None,
