@@ -1,4 +1,4 @@
-"""The commands of the guides run as they are written, one after another."""
+"""The commands of the README and the guides run as they are written, one after another."""
 
 import os
 import re
@@ -36,3 +36,10 @@ def test_a_whole_guide(name, tmp_path):
 
 def test_the_gate_that_needs_no_gpu(tmp_path):
     follow(GUIDES["guide-ci.md"].partition("## If CI has no GPU")[2], tmp_path)
+
+
+@pytest.mark.gpu
+def test_the_readme(tmp_path):
+    shutil.copy(ROOT / "examples/train_with_meter.py", tmp_path / "train.py")
+    # What comes before its first heading installs and tests the package.
+    follow((ROOT / "README.md").read_text(encoding="utf-8").partition("\n## ")[2], tmp_path)
