@@ -166,3 +166,18 @@ for name, mask in dict(causal=torch.full((8, 8), -torch.inf).triu(1), full=every
     found = run(WITH_TORCH + script).json
     assert [each["analytic_flops"] for each in found["regions"]] == [3 * 32 * 4 * 4, 3 * 64 * 4 * 4]
     assert (found["total"]["kernels"], found["total"]["multiplied_kernels"]) == (6, 4), "the masks are read unseen"
+
+
+def test_a_captured_call_has_the_mask_and_the_counts_of_its_warm_up(run):
+    script = """
+from ncu_flops.hooks.runtime.current import current
+query, mask, calls = torch.ones(1, 1, 8, 4), torch.full((8, 8), -torch.inf).triu(1), current().calls
+with region("r"):
+    torch.nn.functional.scaled_dot_product_attention(query, query, query, mask)
+    mask.zero_()  # During a capture, nothing has written it yet.
+    with calls.capturing() as captured:
+        torch.nn.functional.scaled_dot_product_attention(query, query, query, mask)
+    assert [(each.facts.work.flops, each.key in calls._samples) for each in captured] == [(32 * 4 * 4, True)]
+"""
+    done = run(WITH_TORCH + script)
+    assert done.exit_code == 0, done.stderr

@@ -5,7 +5,7 @@ from typing import Any
 
 from ncu_flops.hooks.torch import flex_operator
 from ncu_flops.hooks.torch.dispatch import OperatorMode
-from ncu_flops.hooks.torch.mask_tensors import signature_of
+from ncu_flops.hooks.torch.mask_tensors import hides_the_future, with_causal_mask
 from ncu_flops.hooks.torch.operator_call import OperatorCall, operator_work
 from ncu_flops.model.signature import Work, total_work
 
@@ -20,7 +20,9 @@ class _WorkCounter(OperatorMode):
         output = self.execute(call)
         # A custom operator with no formula is the sum of what it called.
         if len(self.works) == before:
-            self.works.append(operator_work(call, output, signature_of(call, output)))
+            signature = call.signature(output)
+            signature = with_causal_mask(signature) if hides_the_future(call) else signature
+            self.works.append(operator_work(call, output, signature))
         return output
 
     def run_flex_attention(self, call: OperatorCall) -> Any:

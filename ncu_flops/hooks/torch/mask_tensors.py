@@ -44,9 +44,3 @@ def with_causal_mask(signature: Signature) -> Signature:
         for name, each in signature.named.items()
     )
     return replace(signature, args=tuple(args))
-
-
-def signature_of(call: OperatorCall, output: object) -> Signature:
-    """It reads the mask, which waits for the GPU."""
-    signature = call.signature(output)
-    return with_causal_mask(signature) if hides_the_future(call) else signature

@@ -74,7 +74,8 @@ class OperatorLabeller(OperatorMode):
         return self.session.calls.run(name, call.invoke, describe)
 
     def signature(self, call: OperatorCall, output: Any) -> Signature:
-        return mask_tensors.signature_of(call, output)
+        signature = call.signature(output)
+        return mask_tensors.with_causal_mask(signature) if self._has_causal_mask(call) else signature
 
     def _prepare(self, call: OperatorCall) -> Callable[[], Any]:
         """Do what comes before the call, and return what runs it."""
@@ -120,8 +121,12 @@ class OperatorLabeller(OperatorMode):
     def _has_causal_mask(self, call: OperatorCall) -> bool:
         if formulas.short_name(call.name) not in ATTENTION:
             return False
-        with self.session.switch.paused():
-            return bool(mask_tensors.hides_the_future(call))
+        likeness = call.operator, pytorch.as_data(call.args)
+        # A captured call's mask cannot be read. It is taken for that of its warm-up, whose counts it gets too.
+        if self.session.calls.captured is None:
+            with self.session.switch.paused():
+                _was_causal[likeness] = bool(mask_tensors.hides_the_future(call))
+        return _was_causal.get(likeness, False)
 
     def _record_collective(self, call: OperatorCall) -> None:
         if "wait" not in call.name and self.session.switch.is_in_scope:
@@ -143,6 +148,7 @@ class OperatorLabeller(OperatorMode):
 
 
 _tuned_convolutions: set[Hashable] = set()
+_was_causal: dict[Hashable, bool] = {}
 
 
 def _plain_name(operator: Any) -> str:
