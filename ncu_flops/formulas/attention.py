@@ -63,6 +63,11 @@ def operands(named: Mapping[str, Any]) -> tuple[TensorSpec, TensorSpec, TensorSp
     return named[query], named[key], named[value]
 
 
+def mask_tensor(named: Mapping[str, Any]) -> Any:
+    """None where the call has none."""
+    return _one_of(named, MASK_ARGUMENTS)
+
+
 class AttentionOperator(NamedTuple):
     is_backward: bool = False
     # Dense tensors are [batch, sequence, heads, size] and not [batch, heads, sequence, size].
@@ -94,13 +99,17 @@ class AttentionOperator(NamedTuple):
         if keys_in_use is not None:
             key_lengths = list(values_of(keys_in_use))
         mask, lengths = self._mask(named), zip(query_lengths, key_lengths, strict=True)
-        if mask[:2] == (None, None) and isinstance(_one_of(named, MASK_ARGUMENTS), CausalMask):
-            mask = Mask(after=0, from_bottom_right=True)
         doubled = sum(mask.doubled_pairs(queries, keys, halve_causal=halve_causal) for queries, keys in lengths)
         each = flops_for_each_pair(query.shape[-1], value.shape[-1], is_backward=self.is_backward)
         return int(heads * doubled * each // 2)
 
     def _mask(self, named: Mapping[str, Any]) -> Mask:
+        stated = self._stated_mask(named)
+        if stated.before is None and stated.after is None and isinstance(mask_tensor(named), CausalMask):
+            return Mask(after=0, from_bottom_right=True)
+        return stated
+
+    def _stated_mask(self, named: Mapping[str, Any]) -> Mask:
         window = named.get("window_size")
         if "custom_mask_type" in named:
             # This window includes the query's own key.

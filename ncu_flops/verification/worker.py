@@ -17,6 +17,7 @@ import msgspec
 from ncu_flops.collect.process import Ending
 from ncu_flops.engines import choice
 from ncu_flops.hooks.runtime.channel import Channel
+from ncu_flops.hooks.torch import pytorch_registry
 from ncu_flops.verification.observer import Observer
 from ncu_flops.verification.records import Case, Job, Observed, Side
 
@@ -39,7 +40,7 @@ def main(channel: Channel, job_path: str) -> None:
 def _load_ahead(*, has_many: bool) -> None:
     """What each forked process would otherwise load anew."""
     choice.in_process_engine().load_ahead()
-    import_module("torch.utils.flop_counter")
+    pytorch_registry.load()
     if has_many:
         # Triton hashes its own files before it looks into its cache, which takes over half a second.
         with suppress(ImportError, AttributeError):

@@ -84,11 +84,8 @@ class FormulaWatcher(OperatorMode):
         name, output = call.operator.name(), call.invoke()
 
         def add() -> None:
-            _add_to(
-                self.formulas,
-                name,
-                flex_operator.describe(name, call.args, output, flex_operator.count_pairs(name, call.args)),
-            )
+            facts = flex_operator.describe(name, call.args, output, flex_operator.count_pairs(name, call.args))
+            _add_to(self.formulas, name, facts)
 
         self.attempt(call, add, None)
         return output

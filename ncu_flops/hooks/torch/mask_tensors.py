@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import torch
 
-from ncu_flops.formulas.attention import ATTENTION, MASK_ARGUMENTS
+from ncu_flops.formulas.attention import ATTENTION, MASK_ARGUMENTS, mask_tensor
 from ncu_flops.formulas.built_in import short_name
 from ncu_flops.formulas.tensors import CausalMask
 from ncu_flops.hooks.torch.operator_call import OperatorCall, is_dense, real_data
@@ -20,10 +20,11 @@ def hides_the_future(call: OperatorCall) -> torch.Tensor | None:
     """The answer is left on the device, so nothing waits for it. None where the call has no mask that can be read."""
     if short_name(call.name) not in ATTENTION:
         return None
-    mask = next((value for name, value in call.named().items() if name in MASK_ARGUMENTS), None)
-    if mask is None or real_data(mask) is None or not is_dense(mask) or mask.dim() < 2 or min(mask.shape[-2:]) < 2:
+    mask = mask_tensor(call.named())
+    if mask is None or real_data(mask) is None or not is_dense(mask):
         return None
-    if not mask.numel():
+    # Along an axis of one element it is broadcast, and says nothing of the order.
+    if mask.dim() < 2 or min(mask.shape[-2:]) < 2 or not mask.numel():
         return None
     queries, keys = mask.shape[-2:]
     # A mask is mostly the same for all heads, and then it is stored once.

@@ -53,11 +53,7 @@ class StepTimer:
     def report(self) -> None:
         if self._can_time and len(self._ends) > 1:
             last = self._ends[-1]
-            has_lead = last.event is not None and not last.event.query()
-            if has_lead:
-                last.event.synchronize()
-            # It relates the GPU's clock to the host's. Without it, the host had no lead that matters.
-            reached_ns = time.perf_counter_ns() if has_lead else None
+            reached_ns = _wait_for(last)
             self._session.channel.send(StepsTimed([_timed(*pair, last, reached_ns) for pair in pairwise(self._ends)]))
         if self._session.recorder:
             clock = self._session.host_clock
@@ -81,6 +77,14 @@ def _mark(optimizer: Any) -> Any:
     tensors = (tensor for group in optimizer.param_groups for tensor in group["params"][:1])
     stream = torch.cuda.current_stream(next((each.device for each in tensors if each.is_cuda), None))
     return stream.record_event(torch.cuda.Event(enable_timing=True))
+
+
+def _wait_for(end: _End) -> int | None:
+    """The host's time at which the GPU comes to it. None if it is there already, so that no lead matters."""
+    if end.event is None or end.event.query():
+        return None
+    end.event.synchronize()
+    return time.perf_counter_ns()
 
 
 def _timed(start: _End, end: _End, last: _End, reached_ns: int | None) -> TimedStep:

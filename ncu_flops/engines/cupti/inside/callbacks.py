@@ -1,7 +1,7 @@
 """Has CUPTI tell us of every launch, on the launching thread, before and after it, and of modules and NVTX ranges."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
@@ -87,14 +87,31 @@ class Listener(Protocol):
     def on_nvtx_call(self, function: str, parameters: int, answer: int) -> None: ...
 
 
-class Subscription:
+class _Subscriber:
     """CUPTI allows one subscriber in a process."""
 
-    def __init__(self, listener: Listener) -> None:
-        self._listener = listener
-        self._callback = structures.ApiCallback(self._on_callback)
+    def __init__(self, on_callback: Callable[[int, int, int, int], None]) -> None:
+        self._callback = structures.ApiCallback(on_callback)
         self._handle = ctypes.c_void_p()
+
+    def close(self) -> None:
+        with suppress(CuptiError):
+            call("cuptiUnsubscribe", self._handle)
+
+    def _subscribe(self, watched: Iterable[tuple[int, int]]) -> None:
+        """To each pair of a domain and a callback's number in it."""
         call("cuptiSubscribe", ctypes.byref(self._handle), self._callback, None)
+        for domain, number in watched:
+            self._watch(domain, number, True)
+
+    def _watch(self, domain: int, number: int, is_on: bool) -> None:
+        call("cuptiEnableCallback", int(is_on), self._handle, domain, number)
+
+
+class Subscription(_Subscriber):
+    def __init__(self, listener: Listener) -> None:
+        super().__init__(self._on_callback)
+        self._listener = listener
         functions = _LAUNCHES | CAPTURE_BEGINNINGS | CAPTURE_ENDS | CONTEXT_ENDS | MEMORY_SHARING | MEMORY_PINNING
         resources = (
             structures.CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
@@ -105,8 +122,7 @@ class Subscription:
             *((structures.CUPTI_CB_DOMAIN_RESOURCE, number) for number in resources),
             *((structures.CUPTI_CB_DOMAIN_NVTX, number) for number in NVTX_CALLS),
         ]
-        for domain, number in watched:
-            self._watch(domain, number, True)
+        self._subscribe(watched)
 
     def watch_launches(self, is_on: bool) -> None:
         for number in _LAUNCHES:
@@ -116,13 +132,6 @@ class Subscription:
         for number in WAITS:
             with suppress(CuptiError):  # CUDA 12 lacks one of them.
                 self._watch(structures.CUPTI_CB_DOMAIN_DRIVER_API, number, is_on)
-
-    def close(self) -> None:
-        with suppress(CuptiError):
-            call("cuptiUnsubscribe", self._handle)
-
-    def _watch(self, domain: int, number: int, is_on: bool) -> None:
-        call("cuptiEnableCallback", int(is_on), self._handle, domain, number)
 
     def _on_callback(self, _user_data: int, domain: int, number: int, address: int) -> None:
         if domain == structures.CUPTI_CB_DOMAIN_DRIVER_API:
@@ -159,21 +168,14 @@ class Subscription:
                 self._listener.after_capture(stream)
 
 
-class ModuleSubscription:
+class ModuleSubscription(_Subscriber):
     """It hears only of modules, and so costs a launch nothing."""
 
     def __init__(self, on_module_loaded: Callable[[bytes], None]) -> None:
-        self._callback = structures.ApiCallback(lambda *arguments: _hand_over_module(arguments[-1], on_module_loaded))
-        self._handle = ctypes.c_void_p()
+        super().__init__(lambda _user_data, _domain, _number, address: _hand_over_module(address, on_module_loaded))
 
     def open(self) -> None:
-        call("cuptiSubscribe", ctypes.byref(self._handle), self._callback, None)
-        loaded = structures.CUPTI_CB_DOMAIN_RESOURCE, structures.CUPTI_CBID_RESOURCE_MODULE_LOADED
-        call("cuptiEnableCallback", 1, self._handle, *loaded)
-
-    def close(self) -> None:
-        with suppress(CuptiError):
-            call("cuptiUnsubscribe", self._handle)
+        self._subscribe([(structures.CUPTI_CB_DOMAIN_RESOURCE, structures.CUPTI_CBID_RESOURCE_MODULE_LOADED)])
 
 
 def _hand_over_module(address: int, on_module_loaded: Callable[[bytes], None]) -> None:

@@ -136,7 +136,8 @@ class Repeater:
         return [each for own in list(self._waiting.values()) for each in own]
 
     def _has_room_for(self, blocks: Sequence[Block], context: int | None) -> bool:
-        held, self._checked_at = [each.copies for each in self._all_waiting()], time.monotonic()
+        self._checked_at = time.monotonic()
+        held = [each.copies for each in self._all_waiting()]
         on_gpu = sum(each.gpu_bytes for each in held) + sum(block.size for block in blocks if block.is_on_gpu)
         on_host = sum(each.host_bytes for each in held) + sum(block.size for block in blocks if not block.is_on_gpu)
         if max(on_gpu, on_host) > MOST_BYTES:
