@@ -45,7 +45,10 @@ OPERATORS = Hook(
     "torch",
     f"{_MODES}:TorchDispatchMode.ignore_compile_internals {_MODES}:TorchDispatchMode.supports_higher_order_operators "
     f"{_MODES}:_get_current_dispatch_mode_stack _ops.OpOverload._op_dk _ops.OpOverload._schema _C.DispatchKey "
-    "_C._dispatch_has_kernel _C._dispatch_has_kernel_for_dispatch_key _C._get_fp32_precision_getter Tag.inplace_view",
+    "_C._dispatch_has_kernel _C._dispatch_has_kernel_for_dispatch_key _C._get_fp32_precision_getter Tag.inplace_view "
+    "_C.DispatchKeySet.has _C._ForceDispatchKeyGuard _C._RestorePythonTLSSnapshot _C._dispatch_tls_local_include_set "
+    "compiler.is_dynamo_compiling "
+    f"_C._dispatch_tls_local_exclude_set _C._dispatch_tls_is_dispatch_key_included {_MODES}:_disable_current_modes",
     "kernels are counted without operators, and only regions can give them formulas",
     needs_recent_torch=True,
 )

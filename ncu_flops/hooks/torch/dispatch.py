@@ -1,6 +1,7 @@
 """A dispatch mode that shows each operator that really runs, and leaves the work as it is."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -8,7 +9,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ncu_flops.hooks.runtime.imports import when_imported
-from ncu_flops.hooks.torch import flex_operator
+from ncu_flops.hooks.torch import dispatch_keys, flex_operator, subclasses
 from ncu_flops.hooks.torch.operator_call import OperatorCall, has_formula, tensors_of
 
 Value = TypeVar("Value")
@@ -18,6 +19,9 @@ _OWN_KERNEL_KEYS = (_Key.CUDA, _Key.CPU, _Key.CompositeExplicitAutograd, _Key.Co
 _ALLOCATIONS = ("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")
 _BOOKKEEPING = ("_unsafe_view", "set_", "resize_", "record_stream", "is_pinned", "lift_fresh", "is_same_size")
 _UNCHECKED_VIEWS = ("unsafe_split", "unsafe_split_with_sizes")
+_NUMBER_TYPES = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
+_EXPAND = torch.ops.aten.expand.default
+_has_kernel = cache(dispatch_keys.has_kernel)
 
 
 class OperatorMode(TorchDispatchMode):
@@ -42,7 +46,7 @@ class OperatorMode(TorchDispatchMode):
         return True
 
     def is_plain(self, tensor_type: type) -> bool:
-        return tensor_type in (torch.Tensor, torch.nn.Parameter)
+        return subclasses.is_plain(tensor_type)
 
     def attempt(self, call: OperatorCall, decide: Callable[[], Value], fallback: Value) -> Value:
         """Make a decision about a call. A subclass that runs in a user's program gives `fallback` if that fails."""
@@ -69,10 +73,19 @@ class OperatorMode(TorchDispatchMode):
         return call.invoke() if key is None else self._run_inside(key, call)
 
     def __torch_dispatch__(self, func: Any, types: Sequence[type], args: Any = (), kwargs: Any = None) -> Any:
+        if func is _EXPAND and type(args[0]) in _NUMBER_TYPES:
+            # To add a number to a tensor of known zeros, torch expands it. It gives a mode the bare number.
+            args = torch.tensor(args[0], dtype=_NUMBER_TYPES[type(args[0])], device="cpu"), *args[1:]
         call = OperatorCall(func, args, kwargs or {})
         # Only the choice is guarded. What is chosen runs the program's call, whose exceptions are the program's.
         fallback: Handler = self.run_unknown
-        return self.attempt(call, lambda: self._choose_handler(call, types), fallback)(call)
+        with ExitStack() as keys:
+
+            def prepare() -> Handler:
+                keys.enter_context(dispatch_keys.as_without_a_mode(func, OperatorMode))
+                return self._choose_handler(call, types)
+
+            return self.attempt(call, prepare, fallback)(call)
 
     def _choose_handler(self, call: OperatorCall, types: Sequence[type]) -> Handler:
         operator = call.operator
@@ -82,8 +95,8 @@ class OperatorMode(TorchDispatchMode):
             return self._run_cond if operator.name() == "cond" and len(call.args) == 4 else OperatorCall.invoke
         if operator.namespace in ("prim", "profiler") or not self.is_watching():
             return OperatorCall.invoke
-        if subclasses := [kind for kind in types if not self.is_plain(kind)]:
-            is_traced = any(kind.__module__.startswith("torch._subclasses") for kind in subclasses)
+        if wrappers := [kind for kind in types if not self.is_plain(kind)]:
+            is_traced = any(kind.__module__.startswith("torch._subclasses") for kind in wrappers)
             # A subclass such as DTensor goes first, and the operators that really run then come back here.
             return OperatorCall.invoke if is_traced else lambda _: NotImplemented
         if _is_composite(operator) and not has_formula(operator) and not any(t.is_nested for t in call.tensors):
@@ -107,16 +120,10 @@ def _custom_kernel_key(call: OperatorCall) -> Any:
     operator, tensors = call.operator, tensors_of(call.args)
     if not tensors or operator.namespace in ("aten", "prims") or has_formula(operator):
         return None
-    if any(type(tensor) not in (torch.Tensor, torch.nn.Parameter) for tensor in tensors):
+    if not all(subclasses.is_plain(type(tensor)) for tensor in tensors):
         return None
     device_key = _Key.CUDA if any(tensor.is_cuda for tensor in tensors) else _Key.CPU
     return next((key for key in (device_key, _Key.CompositeExplicitAutograd) if _has_kernel(operator, key)), None)
-
-
-@cache
-def _has_kernel(operator: Any, key: Any) -> bool:
-    name = operator.name()
-    return torch._C._dispatch_has_kernel(name) and torch._C._dispatch_has_kernel_for_dispatch_key(name, key)
 
 
 @cache
@@ -139,3 +146,4 @@ def _hide_from_dynamo(dynamo: Any) -> None:
 
 
 when_imported("torch._dynamo", _hide_from_dynamo)
+subclasses.allow_constructors(OperatorMode)

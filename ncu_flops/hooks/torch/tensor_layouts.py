@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ncu_flops.hooks.runtime.repeatable import Block
+from ncu_flops.hooks.torch import subclasses
 from ncu_flops.hooks.torch.operator_call import is_dense
 
 
@@ -105,7 +106,7 @@ def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def _place_of(tensor: torch.Tensor) -> _Place:
-    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and is_dense(tensor) and not tensor.is_quantized
+    is_plain = subclasses.is_plain(type(tensor)) and is_dense(tensor) and not tensor.is_quantized
     if not is_plain or not (tensor.is_cuda or tensor.is_cpu) or (tensor.numel() and not tensor.data_ptr()):
         raise Unrebuildable
     layout = tensor.shape, tensor.stride(), tensor.dtype, tensor.device
