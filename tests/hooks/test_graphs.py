@@ -1,14 +1,16 @@
 """The driver and torch's graphs are played. A kernel's grid is its number of FLOPs, unless a test says otherwise."""
 
 import ctypes
+import types
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
 
 from ncu_flops import region
 from ncu_flops.cuda import driver
-from ncu_flops.hooks.torch import cuda_graphs
+from ncu_flops.hooks.torch import cuda_graphs, inductor_kernels
 from ncu_flops.model.launch import KernelCalls
 
 A, WIDE = torch.ones(8, 8), torch.ones(8, 16)
@@ -150,6 +152,7 @@ def test_a_driver_that_refuses_keeps_the_single_row_and_says_so(graphs, monkeypa
 
 
 BF16 = "sm__ops_path_tensor_src_bf16_dst_fp32.sum"
+OP_COUNTERS = [f"smsp__sass_thread_inst_executed_op_{t}{op}_pred_on.sum" for t in "fdh" for op in ("add", "mul", "fma")]
 
 
 def count_replays_whole(graphs, monkeypatch, extra_flops=0):
@@ -159,7 +162,10 @@ def count_replays_whole(graphs, monkeypatch, extra_flops=0):
     def on_tensor_cores(name, flops, grid):
         run(name, 0 if name == "mm" else flops, grid)
         if graphs.device.session.switch.is_on:
-            graphs.device.launches[-1].metrics[BF16] = flops * (name == "mm")
+            launch = graphs.device.launches[-1]
+            launch.metrics |= dict.fromkeys(OP_COUNTERS, 0)
+            launch.metrics |= {BF16: flops * (name == "mm"), OP_COUNTERS[0]: launch.thread_opcodes["FADD"]}
+            launch.thread_opcodes = {}
 
     def together(launches):
         names = [launch.name for launch in launches]
@@ -194,3 +200,22 @@ def test_equal_calls_stand_for_the_operators_of_a_replay_that_is_counted_whole(g
 def test_calls_that_do_not_add_up_to_the_replay_do_not_stand_for_it(graphs, monkeypatch, warm_up, extra_flops):
     count_replays_whole(graphs, monkeypatch, extra_flops)
     assert replayed_kernels(graphs.replayed(work, warm_up=warm_up)) == [(REPLAY, False, None)]
+
+
+@pytest.mark.parametrize(("indices", "scalar_flops"), [((), 0), ((torch.ones(2, dtype=torch.int32),), None)])
+def test_a_product_template_has_its_scalar_count_unless_indices_steer_it(graphs, monkeypatch, indices, scalar_flops):
+    class CachingAutotuner:
+        fn = types.SimpleNamespace(src="    K = 8", __name__="tem")
+        heuristic_type = types.SimpleNamespace(name="TEMPLATE")
+
+        def __init__(self):
+            self.inductor_meta, self.triton_meta = {}, {"signature": dict.fromkeys(["a", "b", "out_ptr0"], "")}
+            self.launchers = [types.SimpleNamespace(config=types.SimpleNamespace(kwargs={}))]
+
+        def run(self, *_):
+            graphs.launch("mm", MM)
+
+    count_replays_whole(graphs, monkeypatch)
+    inductor_kernels.install(graphs.device.session, types.SimpleNamespace(CachingAutotuner=CachingAutotuner))
+    launch = partial(CachingAutotuner().run, A, A, torch.empty(8, 8), *indices)
+    assert replayed_kernels(graphs.replayed(launch, warm_up=launch)) == [("tem", True, scalar_flops)]

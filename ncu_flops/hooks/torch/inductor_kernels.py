@@ -7,6 +7,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import torch
+
 from ncu_flops.formulas.inductor import FusedKernel
 from ncu_flops.formulas.precedence import Sources
 from ncu_flops.formulas.registry import registered, users_work
@@ -17,12 +19,13 @@ from ncu_flops.hooks.runtime.repeatable import Repeatable
 from ncu_flops.hooks.runtime.session import Session
 from ncu_flops.hooks.torch.call_keys import arguments_key
 from ncu_flops.hooks.torch.flex_kernels import flex_kernel_flops, is_flex_kernel
-from ncu_flops.hooks.torch.operator_call import kernel_signature, peak_type
+from ncu_flops.hooks.torch.operator_call import kernel_signature, peak_type, tensors_of
 from ncu_flops.hooks.torch.repeats import repeatable_kernel
 from ncu_flops.model.signature import Work
 
 # The other kinds, which are templates such as flex attention and users' own kernels, can branch on their data.
 _KINDS_WITH_FIXED_WORK = ("POINTWISE", "REDUCTION", "PERSISTENT_REDUCTION")
+_INDEX_TYPES = (torch.int32, torch.int64)
 # With these, a user's kernel can print, or reach memory that is none of its arguments'.
 _OTHER_EFFECTS = re.compile(r"pointer_type|pi32_t|reinterpret|_print|\bprint\(|inline_asm|extern|nvshmem")
 
@@ -60,9 +63,12 @@ def _name(tuner: Any) -> str:
 
 
 def _key(tuner: Any, args: tuple[Any, ...], *, assume_equal: bool) -> Hashable | None:
-    is_fixed = tuner.heuristic_type.name in _KINDS_WITH_FIXED_WORK and "atomic" not in tuner.fn.src
-    if is_fixed:
+    kind, has_atomics = tuner.heuristic_type.name, "atomic" in tuner.fn.src
+    if kind in _KINDS_WITH_FIXED_WORK and not has_atomics:
         return tuner.fn.src, arguments_key(args)
+    # Flex attention and grouped products are steered by tensors of indices. A plain product or convolution has none.
+    if kind == "TEMPLATE" and not has_atomics and not any(each.dtype in _INDEX_TYPES for each in tensors_of(args)):
+        return tuner, arguments_key(args)
     # One source of a user's gives a kernel for each set of constants, and each has its own tuner.
     return (tuner, key) if assume_equal and (key := launch_key(args)) else None
 
