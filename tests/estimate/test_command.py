@@ -127,6 +127,8 @@ FAILURES = {
     "torch.onnx.export(torch.nn.ReLU(), (x,))": "torch.onnx.export cannot run",
     "with torch.cuda.graph(torch.cuda.CUDAGraph()): x @ x": "It needs a real GPU",
     "torch.nested.nested_tensor([x, x[:3]], layout=torch.jagged)": "nested tensors",
+    "x.as_subclass(type('Image', (torch.Tensor,), {}))": "a subclass of Tensor",
+    "type('Image', (torch.Tensor,), {})([1.0]) * 2": "a subclass of Tensor",
     "print(x.sum().item()); x @ x[:3]": None,
     "print(x.sum().item()); import no_such_module": None,
 }

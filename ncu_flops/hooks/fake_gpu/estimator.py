@@ -33,8 +33,14 @@ class Estimator(OperatorLabeller):
         self.lock = threading.RLock()
 
     def __torch_dispatch__(self, func: Any, types: Sequence[type], args: Any = (), kwargs: Any = None) -> Any:
-        with self.lock:
-            return super().__torch_dispatch__(func, types, args, kwargs)
+        try:
+            with self.lock:
+                return super().__torch_dispatch__(func, types, args, kwargs)
+        except TypeError as error:
+            # The fake mode has refused a subclass. `*` and its kin would swallow a TypeError, and with it the cause.
+            if "Multiple dispatch failed" in str(error):
+                raise RuntimeError(str(error)) from None
+            raise
 
     def is_watching(self) -> bool:
         return True

@@ -26,6 +26,7 @@ _SIGNS = {
         "It needs a real GPU, as CUDA graphs and extensions do."
     ),
     "its data is not allocated yet|Cannot access data pointer": "It reads the memory of a fake tensor, which has none.",
+    "^Creating a new Tensor subclass|^Multiple dispatch failed": "It uses a subclass of Tensor that cannot be fake.",
 }
 
 
