@@ -175,6 +175,17 @@ def test_a_program_gives_the_same_tensors_as_alone(name, is_on):
     assert inside(Watcher(is_on), facts) == facts()
 
 
+def test_a_collective_on_the_cpu_runs(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+    gathered = [None]
+    try:
+        inside(Watcher(is_on=True), torch.distributed.all_gather_object, gathered, {"loss": 1.5})
+    finally:
+        torch.distributed.destroy_process_group()
+    assert gathered == [{"loss": 1.5}]
+
+
 def test_the_casts_of_autocast_are_counted_inside_a_custom_operator(gpu):
     ops = gpu().run(lambda: autocast(product)).ops
     # The simulated GPU takes a cast for an add on each element.

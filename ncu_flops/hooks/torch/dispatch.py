@@ -120,6 +120,9 @@ def _custom_kernel_key(call: OperatorCall) -> Any:
     operator, tensors = call.operator, tensors_of(call.args)
     if not tensors or operator.namespace in ("aten", "prims") or has_formula(operator):
         return None
+    # A collective hands its work to a thread, which would inherit the mode and fail on its first operator.
+    if "c10d" in operator.namespace:
+        return None
     if not all(subclasses.is_plain(type(tensor)) for tensor in tensors):
         return None
     device_key = _Key.CUDA if any(tensor.is_cuda for tensor in tensors) else _Key.CPU
