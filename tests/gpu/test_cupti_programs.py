@@ -69,31 +69,20 @@ def folder_of_the_driver():
     return next(Path(line.split()[-1]).parent for line in lines if "libcuda.so" in line)
 
 
-@pytest.mark.parametrize(
-    ("library", "program"),
-    [("torchvision", ["resnet50.py"]), ("transformers", ["gpt2.py"]), ("transformers", ["gpt2.py", "--compile"])],
-    ids=["resnet50", "gpt2", "compiled"],
-)
-def test_every_operator_has_the_counts_that_ncu_gives(live, tmp_path, library, program):
-    needs(library)
-    program = [MODELS / program[0], *program[1:]]
-    ours, theirs = live("run", *program), live("run", "--engine", "ncu", "--types", "bf16,tf32", *program)
-    (tmp_path / "results.json").write_text(json.dumps([ours, theirs]))
-    assert (ours["settings"]["engine"], theirs["settings"]["level"]) == ("cupti", "exact")
-    for op, expected in zip(ours["ops"], theirs["ops"], strict=True):
-        fields = ("name", "shapes", "phase", "module", "calls", "kernels")
-        assert [op[field] for field in fields] == [expected[field] for field in fields]
-        assert op["tensor_flops"] == sum(expected["flops_by_type"][f"tensor_{name}"] for name in ("bf16", "tf32"))
-    scalar = pytest.approx(theirs["total"]["scalar_flops"], abs=1e-4 * ours["total"]["flops"])
-    assert ours["total"]["scalar_flops"] == scalar
+def result_with_the_same_state_as_alone(script):
+    commands = [sys.executable, script], [sys.executable, "-m", "ncu_flops", "run", "--format", "json", script]
+    alone, counted = (subprocess.run(words, capture_output=True, text=True, timeout=120) for words in commands)
+    assert alone.stdout.startswith("state") and alone.stdout in counted.stderr, (alone, counted.stderr)
+    return json.loads(counted.stdout)
 
 
 def test_seeded_training_ends_in_the_same_state_as_alone():
-    script = [MODELS / "seeded.py"]
-    commands = [sys.executable, *script], [sys.executable, "-m", "ncu_flops", "run", "--format", "json", *script]
-    alone, counted = (subprocess.run(words, capture_output=True, text=True, timeout=120) for words in commands)
-    assert alone.stdout.startswith("state") and alone.stdout in counted.stderr, (alone, counted.stderr)
-    assert json.loads(counted.stdout)["total"]["flops"], counted.stderr
+    assert result_with_the_same_state_as_alone(MODELS / "seeded.py")["total"]["flops"]
+
+
+def test_what_a_dispatch_mode_would_change_stays_as_it_is_alone():
+    regions = {row["name"]: row for row in result_with_the_same_state_as_alone(MODELS / "unusual.py")["regions"]}
+    assert regions["autocast"]["flops_by_type"]["tensor_bf16"] == 2 * 1024**3
 
 
 def test_a_step_that_fills_the_gpu(live):

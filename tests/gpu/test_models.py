@@ -1,5 +1,6 @@
 """Whole models that have never heard of ncu-flops. They take minutes, and ncu profiles one process at a time."""
 
+import json
 import os
 import subprocess
 import sys
@@ -27,6 +28,16 @@ def products_of(result):
     return sum(op["analytic_flops"] for op in result["ops"] if op["name"] in ("aten::convolution", "aten::addmm"))
 
 
+def assert_the_engines_agree(by_cupti, by_ncu):
+    assert (by_cupti["settings"]["engine"], by_ncu["settings"]["level"]) == ("cupti", "exact")
+    for op, expected in zip(by_cupti["ops"], by_ncu["ops"], strict=True):
+        fields = ("name", "shapes", "phase", "module", "calls", "kernels")
+        assert [op[field] for field in fields] == [expected[field] for field in fields]
+        assert op["tensor_flops"] == sum(expected["flops_by_type"][f"tensor_{name}"] for name in ("bf16", "tf32"))
+    scalar = pytest.approx(by_ncu["total"]["scalar_flops"], abs=1e-4 * by_cupti["total"]["flops"])
+    assert by_cupti["total"]["scalar_flops"] == scalar
+
+
 @pytest.mark.parametrize(
     ("library", "script", "flags"),
     [("torchvision", "resnet50.py", []), ("transformers", "gpt2.py", []), ("transformers", "gpt2.py", ["--compile"])],
@@ -36,6 +47,9 @@ def test_a_model(live, tmp_path, library, script, flags):
     pytest.importorskip(library)
     env = os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "inductor")}
     result = live("run", "--keep", tmp_path, MODELS / script, *flags, env=env)
+    by_default = live("run", MODELS / script, *flags, env=env)
+    (tmp_path / "results.json").write_text(json.dumps([by_default, result]))
+    assert_the_engines_agree(by_default, result)
     assert NO_OPERATOR not in {op["name"] for op in result["ops"]}
     assert result["total"]["formula_share"] >= 0.99
     assert ncu_flops.read_report(tmp_path / "report.ncu-rep").total == result["total"]
