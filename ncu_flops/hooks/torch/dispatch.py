@@ -118,10 +118,7 @@ class OperatorMode(TorchDispatchMode):
 def _custom_kernel_key(call: OperatorCall) -> Any:
     """The dispatch key of the kernel of a custom operator that has no formula, and None for any other operator."""
     operator, tensors = call.operator, tensors_of(call.args)
-    if not tensors or operator.namespace in ("aten", "prims") or has_formula(operator):
-        return None
-    # A collective hands its work to a thread, which would inherit the mode and fail on its first operator.
-    if "c10d" in operator.namespace:
+    if not tensors or not dispatch_keys.is_custom(operator) or has_formula(operator):
         return None
     if not all(subclasses.is_plain(type(tensor)) for tensor in tensors):
         return None

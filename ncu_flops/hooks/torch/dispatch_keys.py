@@ -32,12 +32,13 @@ _TRANSFORMS = _set_of(
     _Key.FuncTorchBatched,
     _Key.FuncTorchVmapMode,
 )
+_AUTOGRAD = (_Key.Autograd, _Key.AutogradCPU, _Key.AutogradCUDA)
 # An operator that has a kernel for one of these features has been through it, and that kernel turned the key off.
 _FEATURES = (
     (_Key.AutocastCPU, (_Key.AutocastCPU,)),
     (_Key.AutocastCUDA, (_Key.AutocastCUDA,)),
-    (_Key.ADInplaceOrView, (_Key.ADInplaceOrView, _Key.Autograd, _Key.AutogradCPU, _Key.AutogradCUDA)),
-    (_Key.AutogradFunctionality, (_Key.Autograd, _Key.AutogradCPU, _Key.AutogradCUDA)),
+    (_Key.ADInplaceOrView, (_Key.ADInplaceOrView, *_AUTOGRAD)),
+    (_Key.AutogradFunctionality, _AUTOGRAD),
 )
 
 
@@ -46,6 +47,11 @@ def as_without_a_mode(operator: Any, mode_type: type) -> AbstractContextManager[
     if (keys := _keys_of_built_in(operator)) is not None:
         return _turned_on(keys)
     return _turned_on(_LAZY_VALUES) if _is_in_another_handler(mode_type) else _as_the_caller_had_them(operator)
+
+
+def is_custom(operator: Any) -> bool:
+    """A collective is not. It hands its work to a thread, which would inherit a mode that watched its inside."""
+    return operator.namespace not in ("aten", "prim", "prims", "profiler") and "c10d" not in operator.namespace
 
 
 def has_kernel(operator: Any, key: Any) -> bool:
@@ -58,7 +64,7 @@ def _keys_of_built_in(operator: Any) -> Any:
     """None for a custom operator. One of ATen's may lie beneath another that has turned autocast off, unseen by us."""
     if not isinstance(operator, torch._ops.OpOverload):
         return _LAZY_VALUES
-    if operator.namespace not in ("aten", "prim", "prims", "profiler") and "c10d" not in operator.namespace:
+    if is_custom(operator):
         return None
     name = operator._schema.name
     return _FOREACH_IN_PLACE if name.startswith("aten::_foreach_") and name.endswith("_") else _LAZY_VALUES

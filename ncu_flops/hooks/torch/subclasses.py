@@ -1,7 +1,6 @@
 """Subclasses of Tensor under a dispatch mode."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -24,9 +23,9 @@ def allow_constructors(mode_type: type) -> None:
 
     # Dynamo has its own version of the original, and finds it by tracing this. It accepts no other signature.
     def new_outside_modes(*args: Any, **kwargs: Any) -> Any:
-        if torch.compiler.is_dynamo_compiling() or not is_watched():
+        if torch.compiler.is_dynamo_compiling() or (args and args[0] is torch.Tensor) or not is_watched():
             return new(*args, **kwargs)
-        with nullcontext() if args and args[0] is torch.Tensor else _disable_current_modes():
+        with _disable_current_modes():
             return new(*args, **kwargs)
 
     def is_watched() -> bool:
