@@ -14,12 +14,21 @@ from ncu_flops.model.rows import NO_OPERATOR
 
 pytestmark = pytest.mark.gpu
 MODELS = Path(__file__).with_name("models")
+AS_ONE_RANGE = """
+import runpy, sys, torch
+torch.cuda.synchronize()
+with torch.cuda.profiler.profile():
+    del sys.argv[0]
+    runpy.run_path(sys.argv[0], run_name="__main__")
+    torch.cuda.synchronize()
+"""
 
 
 def under_plain_ncu(words, folder, env):
-    """The bf16 tensor FLOPs of every kernel, with nothing of ours in the process."""
-    metrics = ["--metrics", "sm__ops_path_tensor_src_bf16_dst_fp32.sum"]
-    command = [find_ncu().path, "--clock-control", "none", *metrics, "-o", folder / "plain", sys.executable, *words]
+    """The program's bf16 tensor FLOPs, with nothing of ours in the process. Kernel by kernel it takes minutes."""
+    flags = ["--replay-mode", "app-range", "--import-sass", "no", "--clock-control", "none", "-o", folder / "plain"]
+    flags += ["--metrics", "sm__ops_path_tensor_src_bf16_dst_fp32.sum"]
+    command = [find_ncu().path, *flags, sys.executable, "-c", AS_ONE_RANGE, *words]
     subprocess.run(command, env=env, check=True, capture_output=True)
     return ncu_flops.read_report(folder / "plain.ncu-rep").total["flops_by_type"]["tensor_bf16"]
 
