@@ -49,16 +49,19 @@ def test_a_step_of_a_mixture_of_experts_has_its_formulas_and_an_mfu(live):
     assert products[0] == products[1]
 
 
-@pytest.mark.parametrize("engine", ["ncu", "cupti"])
-def test_prefill_and_decode_are_shown_apart(live, engine):
+# ncu takes minutes for the example's 32 tokens.
+@pytest.mark.parametrize(("engine", "steps"), [("ncu", 3), ("cupti", 31)])
+def test_prefill_and_decode_are_shown_apart(live, tmp_path, engine, steps):
     pytest.importorskip("transformers")
-    result = live("run", "--engine", engine, *TENSOR_WORK, Path(__file__).parents[2] / "examples/generate.py")
+    example = (Path(__file__).parents[2] / "examples/generate.py").read_text()
+    (tmp_path / "op.py").write_text(example.replace("new_tokens=32", f"new_tokens={steps + 1}"))
+    result = live("run", "--engine", engine, *TENSOR_WORK, tmp_path / "op.py")
     assert [(row["name"], row["calls"], row["tokens"], row["complete"]) for row in result["regions"]] == [
         ("prefill", 1, 200, True),
-        ("decode", 31, 31, True),
+        ("decode", steps, steps, True),
     ]
     layers, head = 2 * 2 * 1024 * (2 * 1024 + 2 * 256 + 3 * 2816), 2 * 1024 * 8000
     formulas = [row["analytic_flops_at_least"] for row in result["regions"]]
     # The rest is attention and elementwise work.
-    assert formulas == pytest.approx([200 * layers + head, 31 * (layers + head)], rel=0.05)
+    assert formulas == pytest.approx([200 * layers + head, steps * (layers + head)], rel=0.05)
     assert not {"hook_failed", "different_passes"} & set(codes(result))
