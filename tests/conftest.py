@@ -61,7 +61,7 @@ def pytest_addoption(parser):
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers(config):
     """A GPU's counters serve one process at a time, and a few named tests end sooner without workers."""
-    return 0 if config.option.file_or_dir or not why_no_gpu_tests() else None
+    return 0 if config.getoption("file_or_dir", None) or not why_no_gpu_tests() else None
 
 
 def pytest_configure(config):
