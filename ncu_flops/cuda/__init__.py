@@ -1,1 +1,1 @@
-"""Calls of the CUDA driver, for what is needed without torch."""
+"""The CUDA driver and the files of CUPTI, for what is needed without torch."""

@@ -12,6 +12,7 @@ from typing import Any
 
 import ncu_report
 
+from ncu_flops.cuda import cupti_files
 from ncu_flops.model import limits
 from ncu_flops.model.errors import InputError
 from ncu_flops.model.files import readable_name
@@ -71,6 +72,8 @@ def _whole_results(path: Path) -> tuple[list[int | None], int]:
 def _load(path: Path, processes: list[int | None], with_lines: bool) -> Report:
     report = Report([])
     disassembly: Disassembly = {}
+    # ncu_report brings a libnvperf_host of its own, and this process may count with CUPTI later.
+    cupti_files.load_host_first()
     try:
         context = ncu_report.load_report(str(path))
         actions = (action for stream in context for action in stream)

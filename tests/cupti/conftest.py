@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 import ncu_flops
-from ncu_flops.cuda import driver
-from ncu_flops.engines.cupti.inside.library import CuptiError, find_library
+from ncu_flops.cuda import cupti_files, driver
 from ncu_flops.engines.ncu import installation
 
 SEARCH_PATH = [Path(__file__).with_name("site"), Path(__file__).parents[1], Path(ncu_flops.__file__).parents[1]]
@@ -23,10 +22,7 @@ with open("starts", "a") as file:
 @pytest.fixture(scope="session")
 def libcupti():
     """The path of the real library, whose host functions work without a GPU."""
-    try:
-        return Path(find_library())
-    except CuptiError:
-        pytest.skip("needs the package nvidia-cuda-cupti")
+    return Path(cupti_files.find() or pytest.skip("needs the package nvidia-cuda-cupti"))
 
 
 @pytest.fixture

@@ -42,6 +42,14 @@ else:
 paths = {line.split()[-1] for line in open("/proc/self/maps") if "libnvperf" in line or "libcupti" in line}
 assert len(paths) == 3 and all("site-packages" in path for path in paths), paths
 """
+AFTER_A_REPORT = """
+import sys, torch, ncu_flops
+ncu_flops.read_report(sys.argv[1])
+a = torch.ones(1024, 1024, device="cuda", dtype=torch.bfloat16)
+with ncu_flops.Meter(types=["bf16"]) as meter, meter.step():
+    a @ a
+assert meter.last.tensor_flops == ncu_flops.profile(torch.mm, a, a).total["tensor_flops"] == 2 * 1024**3
+"""
 WITH_NVTX_AND_A_PROFILER = """
 import torch
 a = torch.ones(1024, 1024, device="cuda", dtype=torch.bfloat16)
@@ -103,6 +111,12 @@ def test_the_engine_and_a_meter_need_no_toolkit(tmp_path):
         done = subprocess.run(command, capture_output=True, text=True, env=env, timeout=120)
         assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["total"]["tensor_flops"] == 2 * 1024**3
+
+
+def test_a_process_that_has_read_a_report_can_count(recorded):
+    command = [sys.executable, "-c", AFTER_A_REPORT, recorded / "scenarios.ncu-rep"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0 and "a copy of the call" not in done.stderr, done.stderr
 
 
 def test_the_scenarios_have_the_tensor_work_that_ncu_recorded(live, cli, recorded, tmp_path):

@@ -11,11 +11,12 @@ from ncu_flops.collect.messages import Messages, read_messages
 from ncu_flops.collect.process import Ending, OutputReader, supervise
 from ncu_flops.collect.request import Request
 from ncu_flops.collect.steps import StepCounter
+from ncu_flops.cuda import cupti_files
 from ncu_flops.cuda.driver import driver_sees_no_gpu
 from ncu_flops.engines.cupti.following import Follower
 from ncu_flops.engines.cupti.gathering import Gathering
 from ncu_flops.engines.cupti.inside.events import CountingBegan
-from ncu_flops.engines.cupti.inside.library import SHARED_GPU, CuptiError, find_library, library, load_companions
+from ncu_flops.engines.cupti.inside.library import SHARED_GPU, CuptiError, library, load_companions
 from ncu_flops.hooks.runtime.environment import Counting, environment_for
 from ncu_flops.model.checkup import Check, failed
 from ncu_flops.model.errors import Interrupted, MachineError, NcuFlopsError, ProgramError
@@ -29,10 +30,7 @@ _NOT_PYTHON = (
 
 
 def has_library() -> bool:
-    try:
-        return bool(find_library())
-    except CuptiError:
-        return False
+    return bool(cupti_files.find())
 
 
 class CuptiEngine(Engine):

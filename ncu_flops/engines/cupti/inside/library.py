@@ -1,16 +1,13 @@
-"""Finds and calls libcupti, and turns its status codes into named causes."""
+"""Loads and calls libcupti, and turns its status codes into named causes."""
 
 import ctypes
-import glob
-import os
 import re
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from typing import Any, Literal
 
-from ncu_flops.cuda import driver
+from ncu_flops.cuda import cupti_files, driver
 from ncu_flops.engines.cupti.inside.structures import PARAMS
 from ncu_flops.model.errors import MachineError
 
@@ -20,12 +17,6 @@ Cause = Literal[
 # The cause of a fault that is no error: another process has had a turn with the counters.
 SHARED_GPU = "shared_gpu"
 
-_FILE_NAME = re.compile(r"libcupti[^/]*\.so[.\d]*$")
-# Below a folder of Python's search path. A build of torch that links its own copy keeps it in torch/lib.
-_IN_PACKAGES = ("torch/lib", "nvidia/cu[0-9]*/lib", "nvidia/cuda_cupti/lib")
-_IN_TOOLKITS = ("lib", "lib64", "extras/CUPTI/lib64")
-# libcupti opens these by their bare names, and would take a Toolkit's of another version, or find none.
-_COMPANIONS = ("libnvperf_target.so", "libnvperf_host.so")
 # From this version on, even the functions that use no GPU crash or fail where there is no driver.
 _FIRST_THAT_NEEDS_A_DRIVER = 130200
 IN_USE = (
@@ -61,11 +52,9 @@ class CuptiError(MachineError):
 
 @cache
 def library() -> ctypes.CDLL:
-    path = find_library()
-    try:
-        loaded = ctypes.CDLL(path)
-    except OSError as error:
-        raise CuptiError("no_library", f"{path} does not load ({error}).\n{_how_to_install()}") from error
+    if not (path := cupti_files.find()):
+        raise CuptiError("no_library", f"there is no libcupti for {sys.executable}.\n{_how_to_install()}")
+    loaded = _load(path)
     if not all(hasattr(loaded, function) for function in PARAMS):
         raise CuptiError(
             "old_library",
@@ -82,12 +71,21 @@ def library() -> ctypes.CDLL:
 @cache
 def load_companions() -> None:
     """They are large, and only the functions that count need them."""
-    for name in _COMPANIONS:
-        for path in sorted(glob.glob(glob.escape(os.path.join(os.path.dirname(library()._name), name)) + "*"))[:1]:
-            try:
-                ctypes.CDLL(path)
-            except OSError as error:
-                raise CuptiError("no_library", f"{path} does not load ({error}).\n{_how_to_install()}") from error
+    for name in (cupti_files.TARGET, cupti_files.HOST):
+        path = cupti_files.companion(library()._name, name)
+        if path and (other := cupti_files.other_version_ahead_of(_load(path), name)):
+            raise CuptiError(
+                "library_in_use",
+                f"another tool has loaded {other} in this process, and CUPTI would take that for its own version.\n"
+                "Count in a process in which that tool has not run.",
+            )
+
+
+def _load(path: str) -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(path)
+    except OSError as error:
+        raise CuptiError("no_library", f"{path} does not load ({error}).\n{_how_to_install()}") from error
 
 
 def _driver_version() -> str | None:
@@ -101,38 +99,6 @@ def _how_to_install() -> str:
     version = _driver_version() or "13.0"
     package = "nvidia-cuda-cupti-cu12" if version.startswith("12.") else "nvidia-cuda-cupti"
     return f"Run: pip install '{package}=={version}.*', or use --engine ncu."
-
-
-def find_library() -> str:
-    """The copy that the program has loaded, or else the one that it would load."""
-    if path := next((path for path in _candidates() if _FILE_NAME.search(path)), None):
-        return path
-    raise CuptiError("no_library", f"there is no libcupti for {sys.executable}.\n{_how_to_install()}")
-
-
-def _candidates() -> Iterator[str]:
-    with suppress(OSError), open("/proc/self/maps", encoding="utf-8", errors="surrogateescape") as maps:
-        yield from [line.split(maxsplit=5)[-1].rstrip("\n") for line in maps if "libcupti" in line]
-    for packages in filter(None, sys.path):
-        found = [path for folder in _IN_PACKAGES for path in _files_in(packages, folder)]
-        # Where wheels for two CUDA versions are installed, torch's must be the one.
-        suffix = f".so.{_cuda_major_of_torch(packages)}" if len(found) > 1 else ""
-        yield from sorted(found, key=lambda path: not path.endswith(suffix))
-    for folder in filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)):
-        yield from _files_in(folder, "")
-    for root in filter(None, (sys.prefix, *map(os.environ.get, ("CUDA_HOME", "CUDA_PATH")), "/usr/local/cuda")):
-        yield from (path for folder in _IN_TOOLKITS for path in _files_in(root, folder))
-
-
-def _files_in(root: str, folder_pattern: str) -> list[str]:
-    return sorted(glob.glob(os.path.join(glob.escape(root), folder_pattern, "libcupti*.so*")), reverse=True)
-
-
-def _cuda_major_of_torch(packages: str) -> str | None:
-    with suppress(OSError), open(os.path.join(packages, "torch", "version.py"), encoding="utf-8") as file:
-        if match := re.search(r"^cuda\b.*= *['\"](\d+)", file.read(), re.MULTILINE):
-            return match[1]
-    return None
 
 
 def call(function: str, *args: Any) -> None:

@@ -13,7 +13,7 @@ from typing import NoReturn
 from ncu_flops.engines.cupti.inside import torch_profiler
 from ncu_flops.engines.cupti.inside.callbacks import ModuleSubscription
 from ncu_flops.engines.cupti.inside.code_book import CodeBook
-from ncu_flops.engines.cupti.inside.library import CuptiError, library
+from ncu_flops.engines.cupti.inside.library import CuptiError, library, load_companions
 from ncu_flops.engines.cupti.inside.nvtx_ranges import INJECTION
 from ncu_flops.engines.cupti.inside.recorder import Recorder
 from ncu_flops.hooks import needs
@@ -98,6 +98,8 @@ def counting_here(folder: str, counting: Counting) -> Iterator[None]:
         if recorder.failure:
             raise recorder.failure
         torch_profiler.refuse_if_it_has_run()
+        if counting.uses_counters:
+            load_companions()
         sessions.in_process, regions._IS_PROFILED = session, True
         yield
     finally:
