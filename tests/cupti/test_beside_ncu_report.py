@@ -1,16 +1,9 @@
 """ncu_report and CUPTI each bring a libnvperf_host.so. What is loaded stays, so each case has a process of its own."""
 
-import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-import ncu_flops
-
-SEARCH_PATH = os.pathsep.join(map(str, [Path(__file__).parents[1], Path(ncu_flops.__file__).parents[1]]))
 HEADER = """
 import ctypes, pytest, sys, ncu_flops, simulated_cupti
 report, own_host = sys.argv[1:]
@@ -27,15 +20,9 @@ def profiled():
 
 
 @pytest.fixture
-def check(libcupti, recorded, tmp_path):
-    def run(script):
-        arguments = recorded / "scenarios.ncu-rep", libcupti.with_name("libnvperf_host.so")
-        environment = os.environ | {"PYTHONPATH": SEARCH_PATH, "TMPDIR": str(tmp_path)}
-        command = [sys.executable, "-c", HEADER + script, *arguments]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True)
-        assert (done.returncode, done.stderr) == (0, ""), done.stderr
-
-    return run
+def check(passes_in_new_process, libcupti, recorded):
+    arguments = recorded / "scenarios.ncu-rep", libcupti.with_name("libnvperf_host.so")
+    return lambda script: passes_in_new_process(HEADER + script, *arguments)
 
 
 def test_cupti_keeps_its_own_library_after_a_report_was_read(check):

@@ -1,16 +1,10 @@
 """`profile` on a simulated GPU. Its hooks stay in a process, so they run in one of their own."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
 import ncu_flops
 
 pytestmark = pytest.mark.usefixtures("libcupti")
-SEARCH_PATH = os.pathsep.join(map(str, [Path(__file__).parents[1], Path(ncu_flops.__file__).parents[1]]))
 HEADER = """
 import pytest, simulated_cupti, torch, ncu_flops
 gpu = simulated_cupti.gpu()
@@ -19,19 +13,12 @@ a = torch.ones(8, 8, dtype=torch.bfloat16)
 """
 
 
-@pytest.fixture(autouse=True)
-def _own_gpu(tmp_path, monkeypatch):
-    """The simulated GPU of another test run is not to be waited for."""
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
+@pytest.fixture
+def check(passes_in_new_process):
+    return lambda script: passes_in_new_process(HEADER + script)
 
 
-def check(script):
-    environment = os.environ | {"PYTHONPATH": SEARCH_PATH}
-    done = subprocess.run([sys.executable, "-c", HEADER + script], env=environment, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, ""), done.stderr
-
-
-def test_the_call_runs_here_once_and_leaves_nothing_behind():
+def test_the_call_runs_here_once_and_leaves_nothing_behind(check):
     check("""
 calls = []
 def work(x, *, total):
@@ -79,7 +66,7 @@ assert set(result.kernels["basis"][0].values()) <= {"counters", None}
 """)
 
 
-def test_code_that_cannot_be_loaded_again_is_known_if_it_was_learnt_from_the_start():
+def test_code_that_cannot_be_loaded_again_is_known_if_it_was_learnt_from_the_start(check):
     check("""
 from ncu_flops.engines import choice
 choice.in_process_engine().learn_kernels()
@@ -92,7 +79,7 @@ for name in ("first", "between two counts"):
 """)
 
 
-def test_failures_are_named_and_the_next_call_still_counts():
+def test_failures_are_named_and_the_next_call_still_counts(check):
     check("""
 from ncu_flops.engines.cupti.inside import idle
 with pytest.raises(ncu_flops.ProgramError, match="divmod raised ZeroDivisionError"):
