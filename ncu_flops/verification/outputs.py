@@ -42,7 +42,7 @@ def copied(outputs: list[Saved]) -> list[Saved]:
 
 def save(outputs: list[Saved], path: Path) -> None:
     # It has its name only once it is whole.
-    torch.save(list(map(tuple, copied(outputs))), draft := path.with_suffix(".draft"))
+    torch.save([tuple(each) for each in copied(outputs)], draft := path.with_suffix(".draft"))
     draft.replace(path)
 
 
