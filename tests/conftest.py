@@ -14,6 +14,7 @@ from click.testing import CliRunner
 import ncu_flops
 from ncu_flops import recording
 from ncu_flops.cli import main
+from ncu_flops.cuda import cupti_files
 from ncu_flops.cuda.driver import has_gpu
 from ncu_flops.engines.ncu import find_ncu
 from ncu_flops.model.errors import MachineError
@@ -131,3 +132,30 @@ def live():
         return json.loads(done.stdout)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def libcupti():
+    """The path of the real library, whose host functions work without a GPU."""
+    return Path(cupti_files.find() or pytest.skip("needs the package nvidia-cuda-cupti"))
+
+
+@pytest.fixture(scope="session")
+def simulation_path():
+    """The PYTHONPATH with which another process finds the simulation and this copy of the package."""
+    return os.pathsep.join(map(str, [TESTS, Path(ncu_flops.__file__).parents[1]]))
+
+
+@pytest.fixture
+def passes_in_new_process(libcupti, simulation_path, tmp_path):
+    """Runs a script that can import the simulation, and returns its output. It must succeed, with nothing on stderr."""
+
+    def run_script(script, *arguments):
+        # The simulated GPU of another test run is not to be waited for.
+        environment = os.environ | {"PYTHONPATH": simulation_path, "TMPDIR": str(tmp_path)}
+        command = [sys.executable, "-c", script, *arguments]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert (done.returncode, done.stderr) == (0, ""), done.stderr
+        return done.stdout
+
+    return run_script

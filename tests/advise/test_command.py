@@ -3,17 +3,12 @@
 import csv
 import itertools
 import json
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-import ncu_flops
 from ncu_flops.advise import job, measuring
 from ncu_flops.model.document import GpuModel
 from ncu_flops.model.errors import MachineError
@@ -207,28 +202,23 @@ def test_without_a_gpu_it_says_so(saved, cli, monkeypatch):
     assert (done.exit_code, "torch finds none" in done.stderr) == (3, True)
 
 
-COUNTING = """
+COUNTING = f"""
 import sys, simulated_cupti, torch
 from ncu_flops.advise import job, measuring
 from ncu_flops.cli import main
 from ncu_flops.model.document import GpuModel
 simulated_cupti.launch_for_operators(simulated_cupti.gpu())
-job._find_gpu = lambda _: (torch.device("cpu"), GpuModel())
-measuring.time_when_queued = lambda _: 1
+job._find_gpu = lambda _: (torch.device("cpu"), {H100!r})
+measuring.time_when_queued = lambda _: 0.001  # In ms, as long as the saved call took.
 main(["advise", "--format", "json", "--budget", "600", sys.argv[1]])
 """
 
 
-def test_each_form_is_counted(saved, tmp_path):
+def test_each_form_is_counted(saved, passes_in_new_process):
     """The hooks stay in a process, so this has one of its own."""
-    pytest.importorskip("nvidia.cu13")
     a, b = torch.ones(32, 32, dtype=torch.bfloat16), torch.ones(32, 63, dtype=torch.bfloat16)
-    folders = os.pathsep.join(map(str, [Path(__file__).parents[1], Path(ncu_flops.__file__).parents[1]]))
-    command = [sys.executable, "-c", COUNTING, saved(lambda: (a @ b, a @ b))]
-    environment = os.environ | {"PYTHONPATH": folders, "TMPDIR": str(tmp_path)}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    changes = {change["description"]: change for change in json.loads(done.stdout)["changes"]}
+    output = passes_in_new_process(COUNTING, saved(lambda: (a @ b, a @ b)))
+    changes = {change["description"]: change for change in json.loads(output)["changes"]}
     assert {change["today_flops"] for change in changes.values()} == {2 * 2 * 32 * 32 * 63}
     assert changes["N 63 → 64"]["changed_flops"] == 2 * 2 * 32 * 32 * 64
     # A simulated copy does an add for each element.
