@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import wraps
+from functools import cache, wraps
 from typing import Any
 
 from ncu_flops.hooks import needs
@@ -15,6 +15,8 @@ from ncu_flops.model.benchmark import TunedLaunch
 
 # The message for each hook that has been found not to work.
 _failed: dict[Hook, str] = {}
+# It reads the library's bytecode, which takes longer than many a cell's call.
+_obstacle = cache(needs.obstacle)
 
 
 def _text(config: Any) -> str:
@@ -50,7 +52,7 @@ def fault_of(*hooks: Hook) -> str | None:
         if hook in _failed:
             return _failed[hook]
         if hook.package in sys.modules:
-            cause = needs.obstacle(hook) if hook.module in sys.modules else needs.missing_module(hook)
+            cause = _obstacle(hook) if hook.module in sys.modules else needs.missing_module(hook)
             if cause:
                 _fail(hook, cause)
                 return _failed[hook]
