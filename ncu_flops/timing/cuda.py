@@ -20,6 +20,7 @@ _FLUSH_TYPE, _FLUSH_KERNEL = torch.complex128, "FillFunctor<c10::complex<double>
 # Reading a trace is slow.
 _MOST_TRACED_CALLS = 200
 _CYCLES_A_MS = 2e6
+_NEGLIGIBLE_WAIT_MS = 0.02
 
 
 def _flusher(device: torch.device) -> Callable[[], object]:
@@ -103,16 +104,30 @@ def busy_times(events: Iterable[Any]) -> list[float]:
 def with_overhangs(trial: Trial, most_calls: int) -> list[tuple[float, float]]:
     """For each call, its ms on the caller's stream, and the ms for which other streams go on after that."""
     flush, stream, samples = _flusher(trial.device), torch.cuda.current_stream(), []
-    for _ in range(min(trial.warm_up(flush), most_calls)):
+
+    def call(held_ms: float = 0) -> tuple[float, float]:
+        """Its ms on the caller's stream, and those of then waiting for the whole GPU."""
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         flush()
         start.record(stream)
         trial.fn()
+        if held_ms:
+            with torch.cuda.stream(stream):
+                hold_back(held_ms)
         end.record(stream)
         end.synchronize()
-        # The second wait finds the GPU idle, so it shows what waiting itself costs.
-        busy, idle = _ms_of(trial.synchronize), _ms_of(trial.synchronize)
-        samples.append((start.elapsed_time(end), max(busy - idle, 0)))
+        waited = _ms_of(trial.synchronize)
+        return start.elapsed_time(end), waited
+
+    for _ in range(min(trial.warm_up(flush), most_calls)):
+        own, waited = call()
+        # A second wait finds the GPU idle, so it shows the least that waiting itself costs.
+        overhang = waited - _ms_of(trial.synchronize)
+        if overhang > _NEGLIGIBLE_WAIT_MS:
+            # The first wait after a call can cost more than that although no stream is busy. It then costs as much
+            # when the caller's stream is held for longer than the others could need.
+            overhang = waited - call(held_ms=2 * waited)[1]
+        samples.append((own, max(overhang, 0)))
     return samples
 
 
