@@ -1,11 +1,29 @@
 """Pages of several ranks or processes."""
 
+import json
+import sys
+from pathlib import Path
+
 import pytest
 from browsing import VIEW, cells, choose_tab, names, search, tabs
 from made_up import counted, document_of
 from made_up_trace import Recorder
 
 from ncu_flops import read_report
+from ncu_flops.cuda import driver
+
+SIMULATED_SITE = Path(__file__).parents[2] / "cupti" / "site"
+DATA_PARALLEL = """
+import simulated_cupti, torch
+simulated_cupti.launch_for_operators(simulated_cupti.gpu())
+torch.distributed.init_process_group("gloo")
+net = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(64, 64, bias=False).bfloat16())
+batch = torch.ones(64 * (torch.distributed.get_rank() + 1), 64, dtype=torch.bfloat16)
+net(batch).backward(batch)
+torch.distributed.destroy_process_group()
+"""
+# Each rank's product is 2 · rows · 64 · 64, on 64 and 128 rows.
+RANKS = {"rank 0": "524.3 kFLOP", "rank 1": "1.049 MFLOP"}
 
 
 @pytest.fixture(scope="module")
@@ -44,3 +62,36 @@ def test_several_processes_have_their_totals(opened):
         ("process 7", "3.00 µs"),
         ("process 9", "5.00 µs"),
     ]
+
+
+@pytest.fixture(scope="module")
+def job(libcupti, simulation_path, cli, tmp_path_factory):
+    """What `run` makes of two ranks that torchrun starts and DDP joins. Only their GPU is simulated."""
+    folder = tmp_path_factory.mktemp("job")
+    (script := folder / "train.py").write_text(DATA_PARALLEL)
+    variables = ["env", f"PYTHONPATH={SIMULATED_SITE}:{simulation_path}", "GLOO_SOCKET_IFNAME=lo"]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
+    with pytest.MonkeyPatch.context() as patch:
+        # The simulated GPU of another test run is not to be waited for.
+        patch.setenv("TMPDIR", str(folder))
+        patch.setattr(driver, "list_gpus", lambda: ["a GPU"])
+        flags = ["--engine", "cupti", "--timeout", 300, "--format", "json"]
+        done = cli("run", *flags, "--", *variables, *torchrun, "--nproc-per-node", 2, script)
+    assert done.exit_code == 0, done.stderr
+    return lambda: json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("width", [320, 1280])
+def test_the_ranks_of_a_real_job(opened, job, width):
+    page = opened(job, width=width)
+    in_chart = {label.rpartition(" · ")[2] for label in page.locator(".key .label").all_inner_texts()}
+    assert in_chart and in_chart <= set(RANKS)
+    choose_tab(page, "Ranks")
+    assert names(page) == list(RANKS)
+    choose_tab(page, "Operators")
+    for rank, product in RANKS.items():
+        search(page, rank)
+        rows = cells(page.locator(VIEW))
+        assert "Ranks (1 of 2)" in tabs(page) and {row["name"].rpartition(" · ")[2] for row in rows} == {rank}
+        # The forward and the weight's gradient.
+        assert [row["hardware"] for row in rows if row["name"].startswith("mm ")] == [product, product]
