@@ -14,7 +14,7 @@ from click.testing import CliRunner
 import ncu_flops
 from ncu_flops import recording
 from ncu_flops.cli import main
-from ncu_flops.cuda import cupti_files
+from ncu_flops.cuda import cupti_files, driver
 from ncu_flops.cuda.driver import has_gpu
 from ncu_flops.engines.ncu import find_ncu
 from ncu_flops.model.errors import MachineError
@@ -144,6 +144,19 @@ def libcupti():
 def simulation_path():
     """The PYTHONPATH with which another process finds the simulation and this copy of the package."""
     return os.pathsep.join(map(str, [TESTS, Path(ncu_flops.__file__).parents[1]]))
+
+
+@pytest.fixture(scope="session")
+def simulate_machine(libcupti, simulation_path):
+    """Lets `run` in this process find a GPU, and returns the words that start a command on the simulated one."""
+
+    def set_up(patch, folder):
+        # The simulated GPU of another test run is not to be waited for.
+        patch.setenv("TMPDIR", str(folder))
+        patch.setattr(driver, "list_gpus", lambda: ["a GPU"])
+        return ["env", f"PYTHONPATH={TESTS / 'cupti' / 'site'}:{simulation_path}"]
+
+    return set_up
 
 
 @pytest.fixture

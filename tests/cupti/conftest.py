@@ -4,10 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from ncu_flops.cuda import driver
 from ncu_flops.engines.ncu import installation
 
-SITE = Path(__file__).with_name("site")
 HEADER = """
 import os, subprocess, sys, threading, time
 import simulated_cupti
@@ -19,19 +17,17 @@ with open("starts", "a") as file:
 
 
 @pytest.fixture
-def run(libcupti, simulation_path, cli, tmp_path, monkeypatch):
+def run(simulate_machine, cli, tmp_path, monkeypatch):
     """The result also has `starts`, and where there is a result `json`, `codes` and `regions` by name."""
     monkeypatch.chdir(tmp_path)
-    # The simulated GPU of another test run is not to be waited for.
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    monkeypatch.setattr(driver, "list_gpus", lambda: ["a GPU"])
+    simulated = simulate_machine(monkeypatch, tmp_path)
     monkeypatch.setattr(installation, "is_ncu_expected", lambda: False)
 
     def run_script(script, *flags, engine=(), failure=""):
         Path("op.py").write_text(HEADER + script)
         Path("starts").write_text("")
-        variables = [f"PYTHONPATH={SITE}:{simulation_path}", f"SIMULATED_FAILURE={failure}"]
-        done = cli("run", *engine, "--format", "json", *flags, "--", "env", *variables, sys.executable, "op.py")
+        command = [*simulated, f"SIMULATED_FAILURE={failure}", sys.executable, "op.py"]
+        done = cli("run", *engine, "--format", "json", *flags, "--", *command)
         done.starts = len(Path("starts").read_text())
         assert "Exception ignored" not in done.stderr, done.stderr
         if done.stdout:

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from pathlib import Path
 
 import pytest
 from browsing import VIEW, cells, choose_tab, names, search, tabs
@@ -10,9 +9,7 @@ from made_up import counted, document_of
 from made_up_trace import Recorder
 
 from ncu_flops import read_report
-from ncu_flops.cuda import driver
 
-SIMULATED_SITE = Path(__file__).parents[2] / "cupti" / "site"
 DATA_PARALLEL = """
 import simulated_cupti, torch
 simulated_cupti.launch_for_operators(simulated_cupti.gpu())
@@ -65,18 +62,15 @@ def test_several_processes_have_their_totals(opened):
 
 
 @pytest.fixture(scope="module")
-def job(libcupti, simulation_path, cli, tmp_path_factory):
+def job(simulate_machine, cli, tmp_path_factory):
     """What `run` makes of two ranks that torchrun starts and DDP joins. Only their GPU is simulated."""
     folder = tmp_path_factory.mktemp("job")
     (script := folder / "train.py").write_text(DATA_PARALLEL)
-    variables = ["env", f"PYTHONPATH={SIMULATED_SITE}:{simulation_path}", "GLOO_SOCKET_IFNAME=lo"]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
     with pytest.MonkeyPatch.context() as patch:
-        # The simulated GPU of another test run is not to be waited for.
-        patch.setenv("TMPDIR", str(folder))
-        patch.setattr(driver, "list_gpus", lambda: ["a GPU"])
+        simulated = [*simulate_machine(patch, folder), "GLOO_SOCKET_IFNAME=lo"]
         flags = ["--engine", "cupti", "--timeout", 300, "--format", "json"]
-        done = cli("run", *flags, "--", *variables, *torchrun, "--nproc-per-node", 2, script)
+        done = cli("run", *flags, "--", *simulated, *torchrun, "--nproc-per-node", 2, script)
     assert done.exit_code == 0, done.stderr
     return lambda: json.loads(done.stdout)
 
